@@ -1,0 +1,1 @@
+"""nightjudge's library and Python API."""

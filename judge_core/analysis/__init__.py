@@ -1,0 +1,1 @@
+"""Reports, comparisons and the gate: runs the SQL, adds the statistics, renders the result."""

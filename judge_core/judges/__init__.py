@@ -1,0 +1,1 @@
+"""The kinds of judge, one file each."""

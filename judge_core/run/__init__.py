@@ -1,0 +1,1 @@
+"""A run in three steps: plan, score, finish."""

@@ -1,0 +1,1 @@
+"""The Parquet store: schemas, checkpoints, publishing and the reply cache."""

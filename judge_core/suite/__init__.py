@@ -1,0 +1,1 @@
+"""The suite file: its settings and how it is read."""
