@@ -71,7 +71,8 @@ class Store:
         """The result of a query over the store's views."""
         with self.connect() as connection:
             try:
-                return connection.execute(query).pl()
+                result = connection.sql(query)
+                return pl.DataFrame() if result is None else result.pl()
             except duckdb.Error as error:
                 raise UsageError(f"The query failed. {error}") from None
 
