@@ -1,0 +1,102 @@
+"""Markdown for a pull-request comment or a Prefect artifact: the verdict first, the detail folded."""
+
+import html
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from judge_core.analysis.document import Document, Table
+from judge_core.analysis.render import display
+from judge_core.analysis.render.display import Column
+from judge_core.analysis.render.records import exact_columns
+
+# GitHub refuses a comment of over 65,536 characters.
+MOST_BYTES = 60_000
+MOST_ROWS, MOST_POINTS, TEXT_LIMIT, SENTENCE_LIMIT = 30, 10, 200, 1000
+MARKS = {"pass": "✅", "fail": "❌", "undecided": "⚠️"}
+CUT = "More would not fit in a comment. `--html FILE` writes it all."
+
+# Mentions, addresses, issue numbers and emoji names come alive even when escaped. Only a code span stops them.
+_LIVE = r"(?:@[\w./-]+|(?:\b(?:https?|ftp)://|\bwww\.)[\w./:?=&%#@+~-]*|#\d+|\bGH-\d+|:[a-z_+-][\w+-]{0,40}:)+"
+_MARKUP = r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|(?<=\d)[.)](?= )"
+_SPECIAL = re.compile(f"(?P<live>{_LIVE})|(?P<markup>{_MARKUP})|[<>&]", re.IGNORECASE)
+
+
+def escape(text: str) -> str:
+    """One line of text, as Markdown that shows just that text."""
+    return _SPECIAL.sub(_escaped, text)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    if found["live"]:
+        return f"`{found[0]}`"
+    return "\\" + found[0] if found["markup"] else html.escape(found[0])
+
+
+def markdown_documents(documents: Sequence[Document]) -> str:
+    lead = display.deciding(documents)
+    verdict = f"{MARKS[lead.verdict]} {display.VERDICT_WORDS[lead.verdict]}: " if lead.verdict else ""
+    blocks = [f"### {verdict}{_sentence(lead.title)}", _sentence(lead.headline)]
+    checks = [f"{check.name}: {check.message}" for check in display.open_checks(documents)]
+    blocks.append(_bullets(checks))
+    blocks += [f"> {_sentence(note)}" for note in display.notes_of(documents)[:MOST_POINTS]]
+    for document in [lead, *(other for other in documents if other is not lead)]:
+        if document is not lead:
+            blocks.append(f"#### {_sentence(document.title)}")
+            blocks.append(_sentence(document.headline) if document.headline != lead.headline else "")
+        tables = [table for table in document.tables if table.rows.height and table.limit != 0]
+        blocks += [f"**{_sentence(table.title)}**\n\n{_table(table)}" for table in tables[:1]]
+        blocks += [_folded(table.title, _table(table)) for table in tables[1:]]
+        if facts := display.facts_of(document):
+            blocks.append(_folded("Details", "\n".join(f"- {escape(name)}: {escape(value)}" for name, value in facts)))
+    return _bounded([block for block in blocks if block])
+
+
+def markdown_rows(frame: pl.DataFrame) -> str:
+    return _grid(exact_columns(frame)) + "\n" if frame.width else ""
+
+
+def _bounded(blocks: list[str]) -> str:
+    """As many whole blocks as fit."""
+    kept, room = [], MOST_BYTES - len(CUT) - 1
+    for block in blocks:
+        if (size := len(block.encode()) + 2) <= room:
+            kept.append(block)
+            room -= size
+    return "\n\n".join(kept if len(kept) == len(blocks) else [*kept, CUT]) + "\n"
+
+
+def _sentence(text: str) -> str:
+    pieces = display.split_commands(display.one_line(text, SENTENCE_LIMIT))
+    return "".join(f"`{piece}`" if is_command else escape(piece) for piece, is_command in pieces)
+
+
+def _bullets(points: list[str]) -> str:
+    more = [f"and {len(points) - MOST_POINTS:,} more"] if len(points) > MOST_POINTS else []
+    return "\n".join(f"- {_sentence(point)}" for point in points[:MOST_POINTS] + more)
+
+
+def _folded(title: str, body: str) -> str:
+    # Markdown is not read inside <summary>, but mentions are.
+    summary = re.sub(_LIVE, r"<code>\g<0></code>", html.escape(display.one_line(title, TEXT_LIMIT), quote=False))
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def _table(table: Table) -> str:
+    rows = min(table.limit or MOST_ROWS, MOST_ROWS)
+    remark = _sentence(f"{table.note} {display.left_out(table, rows)}")
+    return f"{_grid(display.columns_of(table, rows, TEXT_LIMIT))}\n\n{remark}".rstrip()
+
+
+def _grid(columns: list[Column]) -> str:
+    cells = [[escape(column.title), "---:" if column.numeric else "---", *_cells(column)] for column in columns]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*cells, strict=True))
+
+
+def _cells(column: Column) -> list[str]:
+    if not column.numeric:
+        return [cell if cell == display.UNKNOWN else escape(cell) for cell in column.cells]
+    if column.intervals is None:
+        return column.cells
+    return [f"{cell} {interval}".rstrip() for cell, interval in zip(column.cells, column.intervals, strict=True)]

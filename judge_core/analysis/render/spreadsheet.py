@@ -1,0 +1,26 @@
+"""CSV that a spreadsheet opens as data."""
+
+import polars as pl
+
+from judge_core.analysis.render.records import as_text
+
+_FORMULA = r"^[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]"
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def spreadsheet_csv(frame: pl.DataFrame) -> str:
+    """The frame as CSV. Text that would be run as a formula, in a cell or a header, gets an apostrophe in front.
+
+    Numbers are left alone, also where they are stored as text. Lists, maps and structs are written as JSON.
+    """
+    if not frame.width:
+        return ""
+    header = _guarded(pl.Series(frame.columns)).to_frame().transpose()
+    cells = [as_text(column) if column.dtype.is_numeric() else _guarded(as_text(column)) for column in frame]
+    body = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
+    return header.write_csv(include_header=False) + body.write_csv(include_header=False)
+
+
+def _guarded(text: pl.Series) -> pl.Series:
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return ("'" + text).zip_with(is_formula.fill_null(False), text)
