@@ -1,11 +1,22 @@
 """The base of everything that a suite file configures."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+one_or_many = BeforeValidator(lambda given: [given] if isinstance(given, str) else given, str | list[str])
+"""Lets a list of names with one item be written as that item."""
 
 
 class Settings(BaseModel):
     """Immutable, and an unknown key is an error. Field docstrings become the suite's JSON Schema descriptions."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
     )

@@ -40,6 +40,8 @@ class Task:
     params: Mapping[str, Any] = field(default_factory=dict)
     """Request parameters that override the model's."""
     wants_probabilities: bool = False
+    strict: bool = True
+    """Whether the schema keeps to the subset that providers can enforce."""
 
 
 @dataclass(slots=True)

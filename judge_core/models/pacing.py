@@ -1,0 +1,144 @@
+"""When the next request to a model may go."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from judge_core.models import limits
+from judge_core.models.allowances import Ceiling, Mirror, Probe
+from judge_core.models.bucket import Bucket
+from judge_core.models.limits import UNITS, Unit
+from judge_core.models.protocol import Fault
+from judge_core.models.window import Latency, Window
+
+
+@dataclass(slots=True)
+class Ticket:
+    """A request that has been let through."""
+
+    number: int
+    at: float
+    company: int
+    needs: dict[Unit, float]
+    charges: dict[Unit, float]
+    totals: dict[Unit, float]
+    marks: dict[Unit, float]
+
+
+class Pacer:
+    """One queue, first come first served, in front of every limit that is known for a model."""
+
+    def __init__(self, rpm: float | None, tpm: float | None, concurrency: int | None, timeout: float) -> None:
+        self.window = Window(concurrency, timeout)
+        self.token_limit = tpm
+        """Tokens a minute, if known. No request may ask for more."""
+        self._now = asyncio.get_running_loop().time
+        self._share = 1.0
+        self._ceilings = [(unit, Ceiling(limit, 1)) for unit, limit in zip(UNITS, (rpm, tpm), strict=True) if limit]
+        self._named: set[tuple[Unit, float]] = set()
+        self._mirrors: dict[Unit, Mirror] = {}
+        self._probe = Probe()
+        self._turn = asyncio.Lock()
+        self._totals: dict[Unit, float] = dict.fromkeys(UNITS, 0.0)
+        self._sent = self._sent_at_refusal = self._refusals_in_a_row = 0
+        self._paused_until = 0.0
+
+    async def admit(self, tokens_needed: float, tokens_charged: float, check: Callable[[], None]) -> Ticket:
+        """Wait for a turn. `check` may raise to leave the queue. The caller must call `window.leave` afterwards."""
+        needs: dict[Unit, float] = {"requests": 1, "tokens": tokens_needed}
+        async with self._turn:
+            while True:
+                check()
+                if (pause := self._paused_until - self._now()) > 0:
+                    await asyncio.sleep(min(pause, 1))
+                elif not self.window.is_open:
+                    await self.window.wait()
+                elif short := next((it for it in self._demands(needs) if not it[0].has(it[1])), None):
+                    await short[0].wait_for(short[1])
+                else:
+                    return self._issue(needs, {"requests": 1, "tokens": tokens_charged})
+
+    def pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, self._now() + seconds)
+
+    def set_share(self, share: float) -> None:
+        """Use only this share of the quota, since other workers of the run use the rest."""
+        self._share = share
+        for allowance in (*(ceiling for _, ceiling in self._ceilings), *self._mirrors.values()):
+            allowance.set_share(share)
+
+    def answered(self, ticket: Ticket, headers: Mapping[str, str], tokens: int | None, latency: Latency) -> None:
+        self._refusals_in_a_row = 0
+        seconds = self._now() - ticket.at
+        if headers:
+            self._read(ticket, headers)
+        for unit, ceiling in self._ceilings:
+            if unit == "tokens" and tokens is not None:
+                ceiling.bucket.charge(tokens - ticket.charges[unit])
+        self.window.answered(seconds, ticket.company, latency, metered=bool(self._mirrors))
+        if self._mirrors:
+            per_second = min(mirror.bucket.per_second / ticket.charges[unit] for unit, mirror in self._mirrors.items())
+            # Without the request limit in sight, a leap could land far over it.
+            self.window.widen_to(min(2 * per_second * latency.recent, 256 if "requests" in self._mirrors else 24))
+
+    def refused(self, ticket: Ticket, fault: Fault) -> None:
+        """Learn from a 429, and hold everyone back."""
+        short = self._read(ticket, fault.headers)
+        wait = fault.retry_after
+        if ticket.number < self._sent_at_refusal:
+            self._probe.also_refused()
+        else:
+            self._sent_at_refusal = self._sent
+            self._refusals_in_a_row += 1
+            expected = self._explain(ticket, fault, short)
+            if wait is None:
+                wait = expected if expected is not None else min(15, 2 ** min(self._refusals_in_a_row - 1, 4))
+        self.pause((wait or 0) * random.uniform(1, 1.05))
+
+    def _explain(self, ticket: Ticket, fault: Fault, short: list[Unit]) -> float | None:
+        """Blame a limit for the refusal. Gives the seconds to wait, or None for ordinary backoff."""
+        for unit in short:
+            self._mirrors[unit].refused()
+        if short:
+            return 0.0 if self._refusals_in_a_row < 3 else None
+        named = limits.named_limit(fault.message)
+        if named and named not in self._named and named[0] not in self._mirrors:
+            self._named.add(named)
+            self._ceilings.append((named[0], Ceiling(named[1] * 0.99, self._share)))
+            return None
+        return self._probe.refused(ticket.number, ticket.at)
+
+    def _read(self, ticket: Ticket, headers: Mapping[str, str]) -> list[Unit]:
+        """Take in the headers. Gives the units of which they show less than this request needed."""
+        short = []
+        for unit in UNITS:
+            if (quota := limits.quota(headers, unit)) is None:
+                continue
+            if unit not in self._mirrors:
+                self._mirrors[unit] = Mirror(quota, self._share, self._totals[unit] - ticket.totals[unit])
+            elif unit in ticket.marks:
+                self._mirrors[unit].correct(quota, ticket.number, ticket.marks[unit])
+            if unit == "tokens":
+                self.token_limit = min(self.token_limit or quota.per_minute, quota.per_minute)
+            if quota.remaining < ticket.needs[unit]:
+                short.append(unit)
+        return short
+
+    def _demands(self, needs: dict[Unit, float]) -> Iterator[tuple[Bucket, float]]:
+        for _, ceiling in self._ceilings:
+            yield ceiling.bucket, 0  # a request goes whenever the ones before it have been paid off
+        for unit, mirror in self._mirrors.items():
+            yield mirror.bucket, mirror.need(needs[unit])
+        if self._probe.bucket:
+            yield self._probe.bucket, 1
+
+    def _issue(self, needs: dict[Unit, float], charges: dict[Unit, float]) -> Ticket:
+        for unit, allowance in (*self._ceilings, *self._mirrors.items()):
+            allowance.bucket.charge(charges[unit])
+        self._probe.sent(self._sent)
+        self._totals = {unit: total + charges[unit] for unit, total in self._totals.items()}
+        self._sent += 1
+        self.window.in_flight += 1
+        marks = {unit: mirror.mark() for unit, mirror in self._mirrors.items()}
+        return Ticket(self._sent - 1, self._now(), self.window.in_flight, needs, charges, self._totals, marks)
