@@ -1,0 +1,66 @@
+"""Cutting and joining a stream of frames."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import polars as pl
+
+from judge_core.cases.dtypes import row_bytes
+
+T = TypeVar("T")
+
+MAX_CASE_MB = 32
+MAX_CASE_BYTES = MAX_CASE_MB << 20
+# What is read and converted at a time: enough for the cost of a call to vanish, and little to hold.
+CHUNK_ROWS = 32_768
+CHUNK_BYTES = 4 << 20
+
+
+def chunks(items: Iterable[T], weigh: Callable[[T], float], most: float = CHUNK_BYTES) -> Iterator[list[T]]:
+    """Runs of items, each ending as soon as it weighs `most`."""
+    run: list[T] = []
+    weight = 0.0
+    for item in items:
+        run.append(item)
+        weight += weigh(item)
+        if weight >= most:
+            yield run
+            run, weight = [], 0
+    if run:
+        yield run
+
+
+def joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows, with small frames joined."""
+    for run in chunks(frames, lambda frame: max(frame.estimated_size() / CHUNK_BYTES, len(frame) / CHUNK_ROWS), 0.5):
+        if len(frame := pl.concat(run, rechunk=True)):
+            yield frame
+
+
+def first_rows(frames: Iterable[pl.DataFrame], limit: int) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        yield frame.head(limit)
+        if (limit := limit - len(frame)) <= 0:
+            return
+
+
+def filled(frames: Iterable[pl.DataFrame], max_rows: int, max_bytes: int) -> Iterator[pl.DataFrame]:
+    """The same rows in frames as full as both limits allow. A row larger than `max_bytes` is a frame by itself."""
+    held: list[pl.DataFrame] = []
+    rows = size = 0
+    for frame in frames:
+        ends = row_bytes(frame).cum_sum().to_numpy()
+        start = 0
+        while start < len(frame):
+            before = int(ends[start - 1]) if start else 0
+            stop = min(start + max_rows - rows, int(ends.searchsorted(before + max_bytes - size, "right")))
+            stop = max(stop, start if held else start + 1)
+            if stop > start:
+                held.append(frame[start:stop])
+                rows, size = rows + stop - start, size + int(ends[stop - 1]) - before
+            if stop < len(frame) or rows == max_rows:
+                yield pl.concat(held, rechunk=True)
+                held, rows, size = [], 0, 0
+            start = stop
+    if held:
+        yield pl.concat(held, rechunk=True)

@@ -1,0 +1,54 @@
+"""Excel and OpenDocument workbooks. They are read whole; a sheet holds at most a million rows."""
+
+from typing import Any
+
+import polars as pl
+
+from judge_core.cases.batching import CHUNK_ROWS
+from judge_core.cases.formats.grid import HEADER_WITHIN, Header, find_header, grid_table
+from judge_core.cases.formats.table import Table
+from judge_core.cases.roles import Columns, listed, spelled_like
+from judge_core.errors import UsageError
+from judge_core.location import Location
+
+
+def read_workbook(file: Location, columns: Columns) -> Table:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(file.read())
+        if not (found := _choose_sheet(book, file, columns)):
+            return Table({}, lambda _: iter(()))
+        name, header = found
+        cells = _cells(book, name)[header.index + 1 :]
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise UsageError(f"Cannot read {file} as a workbook ({cause}). Save it again, with no password.") from None
+    names = [*header.cells, *[""] * (cells.width - len(header.cells))]
+    return grid_table(names, lambda: cells.iter_slices(CHUNK_ROWS), columns, commas=False)
+
+
+def _choose_sheet(book: Any, file: Location, columns: Columns) -> tuple[str, Header] | None:
+    """The sheet that the suite names, else the only visible one with cases."""
+    if columns.sheet is None:
+        names = [name for name in book.sheet_names if book.load_sheet(name, n_rows=0).visible == "visible"]
+    elif not (names := spelled_like(columns.sheet, book.sheet_names)):
+        raise UsageError(f"`columns.sheet` is {columns.sheet!r}, but {file} has only {listed(book.sheet_names)}.")
+    headers = {
+        name: header
+        for name in names
+        if (header := find_header(_cells(book, name, HEADER_WITHIN).fill_null("").rows(), columns))
+    }
+    best = max((min(header.known, 2) for header in headers.values()), default=0)
+    likely = [name for name, header in headers.items() if header.known >= best]
+    if len(likely) > 1:
+        raise UsageError(
+            f"{file} has several sheets that could hold the rows: {listed(likely)}. "
+            f"Keep one, or name it in the suite, for example `columns: {{sheet: {likely[0]}}}`."
+        )
+    return (likely[0], headers[likely[0]]) if likely else None
+
+
+def _cells(book: Any, name: str, rows: int | None = None) -> pl.DataFrame:
+    frame: pl.DataFrame = book.load_sheet(name, header_row=None, n_rows=rows, dtypes="string").to_polars()
+    return frame.select(pl.all().cast(pl.String).str.replace_all("(_x000D_|\r)\n", "\n"))
