@@ -96,4 +96,5 @@ TABLES: dict[str, pa.Schema] = {
     "runs": _RUN,
     # A run's record as it stood before it finished. The `runs` view shows it until `runs/` has the run.
     "starts": _RUN,
+    "accepted": table_schema(run_id=TEXT, suite=TEXT, tag=TEXT, accepted_at=TIME),
 }

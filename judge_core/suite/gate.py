@@ -1,12 +1,25 @@
 """The suite's `gate:` section."""
 
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from judge_core.errors import UsageError
 from judge_core.settings import Settings
+from judge_core.store.records import JudgeInfo
+from judge_core.store.schema import OVERALL
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Floor(NamedTuple):
+    setting: str
+    judge: str
+    criterion: str
+    least: float
+    named: bool
+    """Whether the suite names this judge, as against giving one number for all."""
 
 
 class Gate(Settings):
@@ -20,7 +33,30 @@ class Gate(Settings):
     """A drop in the mean score no larger than this is not a regression."""
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     """The accepted chance of a false alarm on a night with no real change."""
+    min_comparable: Share = 0.5
+    """The least share of cases that a comparison or a floor may rest on, once those judged unlike are left out."""
     cluster: str | None = None
     """A column whose value is shared by cases that are not independent."""
     baseline: str | None = None
     """What to compare with when the command gives no --baseline."""
+
+    def check(self, judges: Sequence[JudgeInfo]) -> None:
+        """Refuse a floor on a judge or criterion that the suite does not have."""
+        list(self.floors(judges))
+
+    def floors(self, judges: Sequence[JudgeInfo]) -> Iterator[Floor]:
+        targets = {judge.name: (judge.name, OVERALL) for judge in judges}
+        for judge in judges:
+            for criterion in (*(criterion.name for criterion in judge.criteria), OVERALL):
+                targets.setdefault(f"{judge.name}.{criterion}", (judge.name, criterion))
+        for setting, floors in (("min_score", self.min_score), ("min_pass_rate", self.min_pass_rate)):
+            if isinstance(floors, dict):
+                for name, least in floors.items():
+                    if name not in targets:
+                        raise UsageError(
+                            f"gate.{setting} names {name!r}, which is no judge or judge.criterion of this suite. "
+                            f"Use one of: {', '.join(targets)}."
+                        )
+                    yield Floor(setting, *targets[name], least, named=True)
+            elif floors is not None:
+                yield from (Floor(setting, judge.name, OVERALL, floors, named=False) for judge in judges)

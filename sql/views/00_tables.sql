@@ -12,6 +12,9 @@ select * from read_parquet(getvariable('store') || '/cases/*.parquet', hive_part
 create or replace view calls as
 select * from read_parquet(getvariable('store') || '/calls/*.parquet', hive_partitioning = false);
 
+create or replace view accepted as
+select * from read_parquet(getvariable('store') || '/accepted/*.parquet', hive_partitioning = false);
+
 -- One row per run: its final record or, until it has one, the record of its start.
 create or replace view runs as
 with finished as (

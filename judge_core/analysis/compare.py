@@ -1,0 +1,143 @@
+"""One run against another, case by case."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from judge_core.analysis.differences import WHOLE, with_tests
+from judge_core.analysis.document import Document, Table
+from judge_core.analysis.pair_checks import PairChecks, left_out
+from judge_core.analysis.report import TOP, in_suite_order, incomplete
+from judge_core.analysis.wording import command, count, findings, gravest, measure, some
+from judge_core.store.queries import Queries
+from judge_core.store.records import Run
+from judge_core.store.schema import OVERALL
+from judge_core.store.store import Store
+from judge_core.suite.gate import Gate
+
+_FIRST = ["judge", "criterion", "slice", "slice_value", "change"]
+
+
+def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = None) -> Document:
+    """Whether `new` is worse than `base`, with the checks behind the verdict and these tables.
+
+    - `differences`: judge, criterion, slice, slice_value (both null for the whole run), change (worse, better,
+      tolerated, unclear), base_mean, new_mean, difference*, clusters, base_cases, paired, the numbers left out (removed,
+      edited, now_invalid, now_skipped, other_judge, other_model), fell, rose, newly_failing, newly_passing, p_value,
+      p_adjusted, detectable. A star marks a column with `_low` and `_high`. Whole runs come first, then clear changes.
+    - `labels`: judge, criterion, label, paired, base_share, new_share, shift*, gained, lost.
+    - `flipped`: case_id, judge, criterion, base_verdict, new_verdict, base_score, new_score, input, base_output,
+      new_output, base_reason, new_reason. At most `top`.
+    - `invalid`: judge, base_invalid, new_invalid, base_empty, new_empty, and how many cases went each way.
+    - `changes`: change (removed, edited, added), case_id, input. At most `top` of each.
+    """
+    title = f"{new.suite}: {new.run_id} against {base.run_id}"
+    facts = {"base": base.run_id, "new": new.run_id}
+    for run in (base, new):
+        if run.status != "complete":
+            return Document(title, incomplete(run), "undecided", facts)
+    with Queries(store, base=base.run_id, run=new.run_id, cluster=gate.cluster, top=top or TOP) as queries:
+        queries.prepare("compare/_tally")
+        differences = in_suite_order(with_tests(queries.rows("compare/differences"), new, gate), new)
+        invalid, changes = queries.rows("compare/invalid"), queries.rows("compare/changes")
+        labels, flipped = in_suite_order(queries.rows("compare/labels"), new), queries.rows("compare/flipped")
+    changed = {"added": 0, "removed": 0, "edited": 0} | dict(changes["change", "cases"].rows())
+    checks = list(PairChecks(base, new, gate, differences, invalid))
+    flips = differences.filter(WHOLE, ~pl.col("repeats")).select(
+        pl.sum_horizontal("newly_failing", "newly_passing").sum()
+    )
+    tables = [
+        _differences(differences, gate),
+        Table(
+            "labels",
+            "Shift between labels",
+            labels,
+            limit=20,
+            shares=("base_share", "new_share", "shift"),
+            signed=("shift",),
+        ),
+        Table(
+            "flipped",
+            "Cases that flipped",
+            flipped,
+            columns=("case_id", "criterion", "new_verdict", "base_output", "new_output", "new_reason"),
+            limit=top or 5,
+            total=flips.item() if flips.item() > (top or TOP) else None,
+        ),
+        Table(
+            "invalid",
+            "Invalid results among shared cases",
+            invalid,
+            columns=("judge", "base_invalid", "new_invalid", "base_empty", "new_empty"),
+            limit=None if invalid["new_invalid"].sum() else 0,
+        ),
+        Table("changes", "Changes to the dataset", changes.drop("cases"), limit=top or 5, total=sum(changed.values())),
+    ]
+    return Document(
+        title,
+        findings(checks) or _all_clear(base, differences, invalid),
+        gravest(check.verdict for check in checks),
+        facts | changed,
+        list(_notes(store, base, new, differences)),
+        tables,
+        checks,
+    )
+
+
+def _differences(rows: pl.DataFrame, gate: Gate) -> Table:
+    """People are shown every whole-run row, and only the slices that clearly changed."""
+    clear = pl.col("change").is_in(["worse", "better", "tolerated"]).fill_null(False) & ~pl.col("repeats")
+    rows = rows.sort(
+        ~WHOLE, ~(WHOLE | clear), ~WHOLE & (pl.col("change") != "worse"), maintain_order=True, nulls_last=True
+    )
+    return Table(
+        "differences",
+        "Differences",
+        rows.select(*_FIRST, pl.exclude(*_FIRST, "repeats")),
+        f"A change is clear when its corrected p-value is at most {gate.alpha:g}. "
+        "Detectable is about the smallest fall that these cases would show.",
+        columns=(
+            "judge",
+            "criterion",
+            "slice",
+            "slice_value",
+            "base_mean",
+            "new_mean",
+            "difference",
+            "change",
+            "paired",
+            "detectable",
+        ),
+        limit=rows.filter(WHOLE).height + min(rows.filter(~WHOLE, clear).height, 20),
+        signed=("difference",),
+    )
+
+
+def _all_clear(base: Run, differences: pl.DataFrame, invalid: pl.DataFrame) -> str:
+    """The sentence for a pass. It owns up to anything that went the wrong way."""
+    whole = differences.filter(WHOLE, ~pl.col("repeats"))
+    sentences = [f"No regression against {base.run_id} on {count(max(whole['paired']), 'paired case')}."]
+    for change, words in (("better", "Clearly better"), ("tolerated", "Lower, within the tolerance")):
+        if names := [measure(*row) for row in whole.filter(change=change)["judge", "criterion"].rows()]:
+            sentences.append(f"{words}: {some(names)}.")
+    for kind, words in (("empty", "empty outputs"), ("invalid", "cases that could not be judged")):
+        risen = invalid.filter(pl.col(f"new_{kind}") > pl.col(f"base_{kind}"))[f"base_{kind}", f"new_{kind}"]
+        if not risen.is_empty():
+            sentences.append("But {} rose from {:,} to {:,}.".format(words, *risen.row(0)))
+            break
+    return " ".join(sentences)
+
+
+def _notes(store: Store, base: Run, new: Run, differences: pl.DataFrame) -> Iterator[str]:
+    overall = differences.filter(WHOLE, criterion=OVERALL)
+    judges, earlier = [judge.name for judge in new.judges], [judge.name for judge in base.judges]
+    for row in overall.iter_rows(named=True):
+        if row["judge"] in judges and left_out(row):
+            yield f"Left out of {row['judge']}'s comparison: {left_out(row)}."
+    if added := [name for name in judges if name not in earlier]:
+        yield f"Not in the baseline, so not compared: {some(added)}."
+    if overall["other_judge"].sum() or overall["other_model"].sum():
+        again = command(store, "run", "SUITE", "--dataset", f"run:{base.run_id}")
+        yield f"For a comparable baseline, judge its stored cases again with {again} and compare with that run."
+    if overall["other_model"].sum():
+        yield "If a fallback model judged this run, run it again when the primary answers: only those cases are paid for."

@@ -1,0 +1,119 @@
+"""Commands that read the store: runs, report, compare, sql and accept."""
+
+import math
+from argparse import ArgumentTypeError, Namespace
+
+from pipelines.judge_commands.common import EXIT, Commands, add_command, add_file_options, show, show_rows
+
+RUN = "a run id, a tag, or latest"
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "runs", runs, "list the runs in the store, newest first")
+    parser.add_argument("--suite", metavar="NAME", help="only this suite's runs")
+    parser.add_argument("--top", type=_count, metavar="N", help="only the newest N")
+
+    parser = add_command(commands, "report", report, "sum up one run")
+    parser.add_argument("run", metavar="RUN", nargs="?", default="latest", help=f"{RUN} (the default)")
+    parser.add_argument(
+        "--below", type=_score, metavar="SCORE", help="list the cases whose overall score is under this"
+    )
+    parser.add_argument("--top", type=_count, metavar="N", help="list at most N cases (default: 100)")
+    add_file_options(parser)
+
+    parser = add_command(commands, "compare", compare, "say whether one run is worse than another")
+    parser.add_argument("base", metavar="BASE", help="a run id, a tag, or previous")
+    parser.add_argument("new", metavar="NEW", nargs="?", default="latest", help=f"{RUN} (the default)")
+    parser.add_argument("--top", type=_count, metavar="N", help="list at most N cases (default: 100)")
+    add_file_options(parser)
+
+    parser = add_command(commands, "sql", sql, "query the store with DuckDB")
+    parser.add_argument("query", metavar="QUERY", help="SQL over scores, cases, votes, calls, runs and the other views")
+
+    parser = add_command(commands, "accept", accept, "make a run the baseline that later runs are compared with")
+    parser.add_argument("run", metavar="RUN", help=RUN)
+    parser.add_argument("--tag", help="also move this tag, such as pinned, to it (default: the one its gate uses)")
+
+
+def runs(args: Namespace) -> int:
+    from judge_core.store.queries import Queries
+    from judge_core.store.store import Store
+
+    with Queries(Store(args.store)) as queries:
+        rows = queries.rows("runs/history", suite=args.suite, top=args.top)
+    if args.format in ("table", "markdown"):
+        rows = rows.select(
+            "run_id", "suite", "started_at", "status", "verdict", "accepted", "cases", "baseline", "tags"
+        )
+    show_rows(args, rows)
+    return EXIT["pass"]
+
+
+def report(args: Namespace) -> int:
+    from judge_core.analysis.render.files import write_files
+    from judge_core.analysis.report import report
+    from judge_core.store.baselines import resolve
+    from judge_core.store.store import Store
+
+    store = Store(args.store)
+    run = resolve(store, args.run)
+    document = report(store, run, below=args.below, top=args.top)
+    show(args, document)
+    write_files(store, [document], run, None, args.html, args.junit)
+    return EXIT["pass"]
+
+
+def compare(args: Namespace) -> int:
+    from judge_core.analysis.compare import compare
+    from judge_core.analysis.gate import how_to_accept
+    from judge_core.analysis.render.files import write_files
+    from judge_core.analysis.report import gate_of
+    from judge_core.store.baselines import resolve_pair
+    from judge_core.store.store import Store
+
+    store = Store(args.store)
+    base, new = resolve_pair(store, args.base, args.new)
+    gate = gate_of(new)
+    document = compare(store, base, new, gate, top=args.top)
+    if document.verdict != "pass":
+        document.notes.extend(how_to_accept(store, new, gate, base))
+    show(args, document)
+    write_files(store, [document], new, base, args.html, args.junit)
+    return EXIT[document.verdict or "undecided"]
+
+
+def sql(args: Namespace) -> int:
+    from judge_core.store.store import Store
+
+    show_rows(args, Store(args.store).sql(args.query))
+    return EXIT["pass"]
+
+
+def accept(args: Namespace) -> int:
+    from judge_core.analysis.document import Document
+    from judge_core.store import baselines
+    from judge_core.store.store import Store
+
+    store = Store(args.store)
+    run = baselines.resolve(store, args.run)
+    tag = baselines.accept(store, run, args.tag)
+    names = f"previous and {tag} now mean" if tag else "previous now means"
+    facts = {"run_id": run.run_id, "suite": run.suite, "tag": tag}
+    show(args, Document(f"{run.suite}: accepted {run.run_id}", f"As a baseline, {names} {run.run_id}.", facts=facts))
+    return EXIT["pass"]
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 1_000_000:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999")
+    return int(text)
+
+
+def _score(text: str) -> float:
+    try:
+        score = float(text)
+    except ValueError:
+        score = math.nan
+    if not 0 <= score <= 1:
+        raise ArgumentTypeError(f"{text!r} is not a score from 0 to 1; on a scale of 1 to 5, 3 is 0.5")
+    return score

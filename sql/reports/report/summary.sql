@@ -1,0 +1,62 @@
+-- One row per judge, criterion and slice value; `slice` is null for the whole run. After _tally.sql.
+
+with sliced as (
+    select run_tally.*, null::varchar as slice, null::varchar as slice_value from run_tally
+    union all
+    select run_tally.*, unnest(map_keys(slices)), coalesce(unnest(map_values(slices)), '(none)')
+    from run_tally
+    join run_slices using (slices_key)
+),
+
+clusters as (
+    select
+        judge, criterion, slice, slice_value,
+        cluster is null as alone,
+        sum(cases) as all_cases,
+        sum(scored)::double as n,
+        sum(total) as t,
+        sum(squares) as squares,
+        sum(if(verdict = 'pass', cases, 0))::double as p,
+        sum(if(verdict in ('pass', 'fail', 'inconclusive'), cases, 0))::double as m,
+        sum(if(verdict = 'fail', cases, 0)) as failed,
+        sum(if(verdict = 'invalid', cases, 0)) as invalid,
+        sum(if(verdict = 'skipped', cases, 0)) as skipped,
+        sum(if(fallback, cases, 0)) as fallbacks
+    from sliced
+    group by judge, criterion, slice, slice_value, cluster
+),
+
+sums as (
+    select
+        judge, criterion, slice, slice_value,
+        sum(columns(['all_cases', 'failed', 'invalid', 'skipped', 'fallbacks']))::bigint,
+        sum(columns(['n', 't', 'p', 'm'])),
+        sum(if(alone, squares, t * t)) as tt,
+        sum(if(alone, t, t * n)) as tn,
+        sum(if(alone, n, n * n)) as nn,
+        sum(if(alone, p, p * p)) as pp,
+        sum(if(alone, p, p * m)) as pm,
+        sum(if(alone, m, m * m)) as mm
+    from clusters
+    group by judge, criterion, slice, slice_value
+)
+
+select
+    judge, criterion, slice, slice_value,
+    all_cases as cases,
+    all_cases - skipped - invalid as judged,
+    judged / nullif(all_cases - skipped, 0) as coverage,
+    t / nullif(n, 0) as mean,
+    clustered_end(t, n, tt, tn, nn, 0) as mean_low,
+    clustered_end(t, n, tt, tn, nn, 1) as mean_high,
+    p / nullif(m, 0) as pass_rate,
+    clustered_end(p, m, pp, pm, mm, 0) as pass_rate_low,
+    clustered_end(p, m, pp, pm, mm, 1) as pass_rate_high,
+    p::bigint as passed,
+    failed,
+    (m - p - failed)::bigint as inconclusive,
+    invalid,
+    skipped,
+    fallbacks / nullif(all_cases - skipped, 0) as fallback_share
+from sums
+order by judge, criterion <> 'overall', criterion, slice nulls first, mean, slice_value;
