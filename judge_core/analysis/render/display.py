@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,6 +20,7 @@ _COMMAND = re.compile("`([^`]+)`")
 
 @dataclass(frozen=True)
 class Column:
+    name: str
     title: str
     cells: list[str]
     numeric: bool = False
@@ -108,11 +108,14 @@ def columns_of(table: Table, rows: int | None, text_limit: int) -> list[Column]:
     frame = table.rows if rows is None else table.rows.head(rows)
     bounds = {name + end for name in frame.columns if has_interval(frame, name) for end in ("_low", "_high")}
     names = table.columns or [name for name in frame.columns if name not in bounds]
-    return [
-        _column(table, frame, name, text_limit)
-        for name in names
-        if name in table.money or frame[name].null_count() < frame.height
-    ]
+    if "slice" in names and "slice_value" in names and frame["slice"].null_count() < frame.height:
+        frame = frame.with_columns(slice=pl.format("{}: {}", "slice", "slice_value").fill_null("all"))
+        names = [name for name in names if name != "slice_value"]
+    names = [name for name in names if name in table.money or frame[name].null_count() < frame.height]
+    # Scores that stand beside an estimate are written as finely as it is.
+    estimates = [name for name in names if has_interval(frame, name)]
+    decimals = _resolving(frame, estimates[0]) if estimates else 3
+    return [_column(table, frame, name, text_limit, decimals) for name in names]
 
 
 def has_interval(frame: pl.DataFrame, name: str) -> bool:
@@ -126,19 +129,20 @@ def left_out(table: Table, rows: int | None) -> str:
     return f"The first {shown:,} of {total:,} rows." if shown < total else ""
 
 
-def _column(table: Table, frame: pl.DataFrame, name: str, text_limit: int) -> Column:
+def _column(table: Table, frame: pl.DataFrame, name: str, text_limit: int, decimals: int) -> Column:
     if not frame[name].dtype.is_numeric():
-        return Column(label(name), [show(value, text_limit) for value in frame[name].to_list()])
+        return Column(name, label(name), [show(value, text_limit) for value in frame[name].to_list()])
     values = _numbers(frame[name])
     bounds = []
     if has_interval(frame, name):
         bounds = list(zip(_numbers(frame[f"{name}_low"]), _numbers(frame[f"{name}_high"]), strict=True))
-    widths = [high - low for low, high in bounds if low is not None and high is not None]
-    write = _writer(table, name, _resolving(widths) if widths else _decimals(values))
+    if not bounds:
+        decimals = _decimals(values, 3 if name in table.shares else decimals)
+    write = _writer(table, name, decimals)
     unit = "%" if name in table.shares else ""
     cells = [UNKNOWN if value is None else write(value) + unit for value in values]
     intervals = ["" if low is None or high is None else f"[{write(low)}, {write(high)}]" for low, high in bounds]
-    return Column(label(name), cells, numeric=True, intervals=intervals if widths else None)
+    return Column(name, label(name), cells, numeric=True, intervals=intervals if any(intervals) else None)
 
 
 def _numbers(column: pl.Series) -> list[float | None]:
@@ -154,15 +158,15 @@ def _writer(table: Table, name: str, decimals: int) -> Callable[[float], str]:
     return lambda value: _number(value, decimals, signed)
 
 
-def _decimals(values: Sequence[float | None]) -> int:
-    """The fewest decimals, up to three, that write all these values exactly."""
+def _decimals(values: Sequence[float | None], most: int = 3) -> int:
+    """The fewest decimals, up to `most`, that write all these values exactly."""
     known = [value for value in values if value is not None]
-    return next((count for count in range(3) if all(math.isclose(round(v, count), v) for v in known)), 3)
+    return next((count for count in range(most) if all(math.isclose(round(v, count), v) for v in known)), most)
 
 
-def _resolving(widths: list[float]) -> int:
+def _resolving(frame: pl.DataFrame, name: str) -> int:
     """Enough decimals to tell the ends of a typical interval apart, and no false precision."""
-    width = statistics.median(widths)
+    width = frame.select((pl.col(f"{name}_high") - pl.col(f"{name}_low")).fill_nan(None).median()).item() or 0
     return 2 if width >= 0.05 or width == 0 else 3 if width >= 0.002 else 4
 
 

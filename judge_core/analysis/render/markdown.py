@@ -20,7 +20,8 @@ CUT = "More would not fit in a comment. `--html FILE` writes it all."
 # Mentions, addresses, issue numbers and emoji names come alive even when escaped. Only a code span stops them.
 _LIVE = r"(?:@[\w./-]+|(?:\b(?:https?|ftp)://|\bwww\.)[\w./:?=&%#@+~-]*|#\d+|\bGH-\d+|:[a-z_+-][\w+-]{0,40}:)+"
 _MARKUP = r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|(?<=\d)[.)](?= )"
-_SPECIAL = re.compile(f"(?P<live>{_LIVE})|(?P<markup>{_MARKUP})|[<>&]", re.IGNORECASE)
+# The look-ahead changes nothing but the speed, by passing over plain letters, digits and spaces.
+_SPECIAL = re.compile(rf"(?=[^a-z0-9 ,]|ht|ft|ww|gh)(?:(?P<live>{_LIVE})|(?P<markup>{_MARKUP})|[<>&])", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
@@ -96,7 +97,8 @@ def _grid(columns: list[Column]) -> str:
 
 def _cells(column: Column) -> list[str]:
     if not column.numeric:
-        return [cell if cell == display.UNKNOWN else escape(cell) for cell in column.cells]
+        escaped = {cell: escape(cell) for cell in set(column.cells)} | {display.UNKNOWN: display.UNKNOWN}
+        return [escaped[cell] for cell in column.cells]
     if column.intervals is None:
         return column.cells
     return [f"{cell} {interval}".rstrip() for cell, interval in zip(column.cells, column.intervals, strict=True)]

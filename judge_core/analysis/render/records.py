@@ -43,7 +43,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def exact_columns(frame: pl.DataFrame) -> list[Column]:
     """A query's result for people: every value whole, on one line."""
-    return [Column(_lines(pl.Series([c.name]))[0], _lines(as_text(c)), c.dtype.is_numeric()) for c in frame]
+    return [Column(c.name, _lines(pl.Series([c.name]))[0], _lines(as_text(c)), c.dtype.is_numeric()) for c in frame]
 
 
 def _lines(text: pl.Series) -> list[str]:

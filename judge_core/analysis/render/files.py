@@ -1,0 +1,31 @@
+"""The files that `--html` and `--junit` ask for."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from judge_core.analysis.document import Document
+from judge_core.analysis.render.junit import junit as junit_xml
+from judge_core.errors import UsageError
+from judge_core.location import Location
+from judge_core.store.records import Run
+from judge_core.store.store import Store
+
+
+def write_files(
+    store: Store, documents: list[Document], run: Run, baseline: Run | None, html: Path | None, junit: Path | None
+) -> None:
+    """Write whichever files have a path. `documents` is a report, a comparison, or a report and then its comparison."""
+    if junit:
+        _write(junit, "--junit", [junit_xml(documents, run)])
+    if html:
+        from judge_core.analysis.render.page import page  # Jinja is slow to import
+
+        _write(html, "--html", map(str.encode, page(store, documents, run, baseline)))
+
+
+def _write(path: Path, option: str, pieces: Iterable[bytes]) -> None:
+    try:
+        with Location.of(path).create(durable=False) as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Give {option} another path.") from None

@@ -1,0 +1,7 @@
+-- Text cut to `size` characters, with a remark where it was.
+create or replace temp macro shortened(text, size) as
+if(length(text) > size, left(text, size) || '… [cut here; the store has the rest]', text);
+
+-- A list of passages as one text, each under its number.
+create or replace temp macro passages(context) as
+nullif(array_to_string(list_transform(context, lambda passage, n: '[' || n || '] ' || passage), e'\n\n'), '')

@@ -1,0 +1,40 @@
+-- One row per case, judge and criterion of run `run`, beside the same of run `base` (`_empty` for no comparison).
+-- `shift` says what became of it, and `change` is the difference in score where the two can be compared.
+
+with new_scores as (
+    select scores.*, question_hash
+    from scores_of(getvariable('run')) as scores
+    join cases_of(getvariable('run')) using (case_id)
+),
+
+base_scores as (
+    select scores.*, question_hash
+    from scores_of(getvariable('base')) as scores
+    join cases_of(getvariable('base')) using (case_id)
+)
+
+select
+    case_id, judge, criterion,
+    n.verdict, n.score, n.value, n.label, n.error, n.model, n.reason,
+    b.verdict as base_verdict, b.score as base_score, b.value as base_value, b.label as base_label,
+    b.error as base_error, b.model as base_model, b.reason as base_reason,
+    case
+        when getvariable('base') = '_empty' then null
+        when b.run_id is null then 'added'
+        when n.run_id is null then 'removed'
+        when n.question_hash != b.question_hash then 'edited'
+        when n.verdict = 'invalid' and b.verdict is distinct from 'invalid' then 'lost'
+        when n.verdict = 'skipped' and b.verdict = 'skipped' then 'same'
+        when n.verdict = 'skipped' or b.verdict in ('invalid', 'skipped') then 'unlike'
+        when n.judge_hash != b.judge_hash then 'unlike'
+        -- The primary models of one judge differ only where a cascade stopped at different stages.
+        when n.model is distinct from b.model
+            and (n.fallback or b.fallback or n.requested_model is not distinct from b.requested_model) then 'unlike'
+        when n.score < b.score - 1e-9 then 'worse'
+        when n.score > b.score + 1e-9 then 'better'
+        when n.verdict is distinct from b.verdict or n.label is distinct from b.label then 'changed'
+        else 'same'
+    end as shift,
+    case when shift in ('worse', 'better', 'changed', 'same') then n.score - b.score end as change
+from new_scores as n
+full join base_scores as b using (case_id, judge, criterion)
