@@ -1,0 +1,14 @@
+# Judges a fictional shop's support bot with the embedded model, which needs no key.
+name: demo
+dataset: night-1.jsonl
+slices: [topic]
+models:
+  embedded: {provider: local}
+judges:
+  support:
+    kind: rubric
+    evidence: [context, output]
+    criteria:
+      faithful:
+        description: Is the answer supported by the policy?
+        scale: binary
