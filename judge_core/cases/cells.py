@@ -4,7 +4,10 @@ import ast
 import json
 import re
 import warnings
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from judge_core.cases.formats.records import to_json
 
@@ -18,10 +21,10 @@ def decode(cell: str) -> Any:
     cell = cell.strip()
     if not cell.startswith(("[", "{")):
         return None
-    try:
+    with suppress(ValueError):
+        return orjson.loads(cell)
+    with suppress(ValueError, RecursionError):
         return json.loads(cell, strict=False)
-    except (ValueError, RecursionError):
-        pass
     try:
         if _STRINGS.fullmatch(cell):  # one by one, since Python would fuse the comma-less 'a' 'b' into one string
             return [_literal(item.replace("\n", "\\n")) for item in _STRING.findall(cell)]
@@ -52,7 +55,7 @@ def _passage(item: Any) -> str:
 
 def whole(text: str) -> str:
     """Text without the half emoji that a JSON escape can stand for and UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def only_answer(cell: str) -> str | None:
@@ -85,14 +88,23 @@ def message_text(message: dict[str, Any]) -> str:
     return whole(content) if isinstance(content, str) else ""
 
 
-def chat_as_text(cell: str) -> str:
-    """An input or output given as plain chat messages: a lone message's text, or a transcript."""
-    messages = chat(cell)
-    if not messages or not all(message_text(m) and not m.get("tool_calls") for m in messages):
-        return cell
+def input_text(cell: str) -> str:
+    """An input given as plain chat messages: a lone message's text, or a transcript."""
+    messages = _plain_chat(cell, ("system", "developer", "user", "assistant"))
     if len(messages) == 1:
         return message_text(messages[0])
-    return "\n\n".join(f"{whole(message['role'])}: {message_text(message)}" for message in messages)
+    return "\n\n".join(f"{message['role']}: {message_text(message)}" for message in messages) or cell
+
+
+def output_text(cell: str) -> str:
+    """An output given as one assistant message: its text. Any other JSON is what the model wrote."""
+    messages = _plain_chat(cell, ("assistant",))
+    return message_text(messages[0]) if len(messages) == 1 else cell
+
+
+def _plain_chat(cell: str, roles: tuple[str, ...]) -> list[dict[str, Any]]:
+    messages = chat(cell) or []
+    return messages if all(m["role"] in roles and message_text(m) and not m.get("tool_calls") for m in messages) else []
 
 
 def question_and_answer(cell: str | None) -> tuple[str | None, str | None]:

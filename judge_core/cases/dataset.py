@@ -43,7 +43,7 @@ class Dataset:
         taken = {name for role, name in self._roles.items() if role in FIELDS}
         self._others = frame_names(name for name in self._names if name not in taken)
         self.columns = list(self._others.values())
-        self.roles = {role: name if role in FIELDS else self.resolve(name) for role, name in self._roles.items()}
+        self.roles = {role: self._others.get(name, name) for role, name in self._roles.items()}
         if self._is_stored:
             self.roles |= {r: name for r, name in columns.mapped().items() if r in FIELDS and r in self.roles}
 
@@ -54,14 +54,6 @@ class Dataset:
         mapped = {role: name for role, name in columns.mapped().items() if spelled_like(name, others)}
         found = find_roles(self._names, Columns.model_validate(fields | mapped), self.name)
         return {role: name for role, name in found.items() if role not in FIELDS or role in fields | mapped}
-
-    def resolve(self, name: str) -> str:
-        """The case frame's column for a role, a mapped column's name in the source, or one of the user's columns."""
-        if name in FIELDS or name in self.columns:
-            return name
-        source_names = {source: role for role, source in getattr(self, "roles", self._roles).items() if role in FIELDS}
-        known = {**self._others, **source_names}
-        return known.get(self._roles.get(name, name), name)
 
     def require(self, name: str, *, needed_by: str) -> None:
         """Raises UsageError unless the dataset has this role or column."""

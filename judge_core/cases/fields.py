@@ -6,6 +6,7 @@ import polars as pl
 
 from judge_core.cases import cells
 from judge_core.cases.dtypes import as_text, column
+from judge_core.cases.formats.records import to_json
 from judge_core.cases.roles import plain
 from judge_core.errors import UsageError
 
@@ -28,7 +29,10 @@ def case_fields(raw: pl.DataFrame, roles: Mapping[str, str], separator: str | No
         return raw.select(as_text(column(roles[role]), raw.schema[roles[role]])).to_series()
 
     messages = _parsed(_unless_blank(text("messages")), NOT_A_JSON_LIST, cells.chat_as_json)
-    spoken = {role: _parsed(text(role), CHAT, cells.chat_as_text) for role in ("input", "output")}
+    spoken = {
+        "input": _parsed(text("input"), CHAT, cells.input_text),
+        "output": _parsed(text("output"), CHAT, cells.output_text),
+    }
     if "messages" in roles and not spoken.keys() <= roles.keys():
         pairs = [cells.question_and_answer(cell) for cell in messages]
         for position, role in enumerate(spoken):
@@ -76,7 +80,7 @@ def _passages(texts: pl.Series, separator: str | None) -> pl.Series:
         return pl.repeat(None, len(texts), dtype=PASSAGES, eager=True)
     if separator is None and not texts.str.contains(r"^\s*\[").any():
         return pl.select(pl.when(texts.is_not_null()).then(pl.concat_list(pl.lit(texts)))).to_series()
-    return _parsed(texts, "", lambda cell: cells.to_json(cells.passages(cell, separator))).str.json_decode(PASSAGES)
+    return _parsed(texts, "", lambda cell: to_json(cells.passages(cell, separator))).str.json_decode(PASSAGES)
 
 
 def _verdicts(texts: pl.Series) -> pl.Series:

@@ -61,7 +61,9 @@ class Ids:
     def assign(self, cases: pl.DataFrame) -> pl.DataFrame:
         ids = groups = cases["id"]
         if len(blank := ids.is_null().arg_true()):
-            digests = md5_sql("md5(coalesce(input, ''))", cases.select(pl.col("input").gather(blank))).str.head(16)
+            digests = md5_sql(
+                "md5(nfc_normalize(coalesce(input, '')))", cases.select(pl.col("input").gather(blank))
+            ).str.head(16)
             earlier = pl.Series(self._inputs.add(digests))
             numbered = pl.select(pl.when(earlier > 0).then(pl.format("{}-{}", digests, earlier + 1)).otherwise(digests))
             ids, groups = ids.clone().scatter(blank, numbered.to_series()), ids.clone().scatter(blank, digests)

@@ -1,6 +1,7 @@
 """Which of a dataset's columns plays which role, and what the other columns are called."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from pydantic import Field
@@ -66,7 +67,7 @@ class Columns(Settings):
 
 def plain(name: str) -> str:
     """A name without its letter case, spacing or punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold() or name
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold() or name
 
 
 def spelled_like(name: str, names: Iterable[str]) -> list[str]:
@@ -108,7 +109,7 @@ def frame_names(names: Iterable[str]) -> dict[str, str]:
     """
     taken, result = set(FIELDS), {}
     for position, name in enumerate(names, 1):
-        stem = (name.strip("_") if name.startswith("__") else name) or f"column_{position}"
+        stem = (name.strip("_") if name.startswith("__") else name).strip() or f"column_{position}"
         stem = f"original_{stem}" if stem.lower() in FIELDS else stem
         result[name] = unused(stem, taken)
     return result

@@ -50,7 +50,7 @@ def open_source(source: Any, columns: Columns) -> Source:
         name, tables = str(place), _file_tables(place, columns)
     else:
         name, tables = "memory", {"the table": read_memory(source, columns)}
-    merged = reduce(dtypes.merge, (table.schema for table in tables.values()), {})
+    merged = reduce(dtypes.merge, [table.schema for table in tables.values()])
     if not merged:
         raise no_rows(name)
     schema = {column: dtypes.settled(dtype) for column, dtype in merged.items()}

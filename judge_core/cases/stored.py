@@ -18,8 +18,8 @@ from judge_core.store.store import Store
 
 TYPES_KEY = "nightjudge.metadata_types"
 NO_SLICE = "(none)"
-# The length keeps ("ab", "c") apart from ("a", "bc"). A missing text counts as an empty one, as CSV has only one.
-QUESTION_HASH = "md5_number_lower(concat(strlen(coalesce(input, '')), ':', input, expected))"
+# The separator keeps ("ab", "c") apart from ("a", "bc"). A missing text counts as an empty one: CSV has only one.
+QUESTION_HASH = "md5_number_lower(nfc_normalize(concat(input, chr(31), expected)))"
 
 
 def user_schema(frame: pl.DataFrame) -> Schema:
@@ -42,11 +42,14 @@ def to_stored(frame: pl.DataFrame, slices: Sequence[str]) -> pl.DataFrame:
 def _slice_map(frame: pl.DataFrame, slices: Sequence[str]) -> pl.Expr:
     if not slices:
         return pl.lit([], pl.List(pl.Struct({"key": pl.String, "value": pl.String}))).list.to_map()
-    entries = [
-        pl.struct(key=pl.lit(name), value=dtypes.as_text(column(name), frame.schema[name]).fill_null(NO_SLICE))
-        for name in slices
-    ]
+    entries = [pl.struct(key=pl.lit(name), value=_slice_value(name, frame.schema[name])) for name in slices]
     return pl.concat_list(entries).list.to_map()
+
+
+def _slice_value(name: str, dtype: dtypes.Dtype) -> pl.Expr:
+    """Values that look alike are one slice, whatever their type tonight, their padding or their accents' encoding."""
+    text = dtypes.as_text(column(name), dtype).str.strip_chars().str.normalize("NFC")
+    return pl.when(text != "").then(text).otherwise(pl.lit(NO_SLICE))
 
 
 def stored_metadata(frame: pl.DataFrame) -> dict[str, str]:

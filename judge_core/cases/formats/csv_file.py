@@ -11,7 +11,7 @@ import polars as pl
 from judge_core.cases.batching import MAX_CASE_BYTES, chunks
 from judge_core.cases.formats.grid import HEADER_WITHIN, Header, Row, find_header, grid_table
 from judge_core.cases.formats.table import Table, lines, open_text
-from judge_core.cases.roles import Columns
+from judge_core.cases.roles import Columns, plain
 from judge_core.errors import UsageError
 from judge_core.location import Location
 
@@ -30,10 +30,10 @@ def read_csv(file: Location, columns: Columns) -> Table:
     header = found[separator]
 
     def read() -> Iterator[pl.DataFrame]:
-        for rows in chunks(_rows(file, separator, header), lambda row: sum(map(len, row), 40 * len(row))):
+        for rows in chunks(_rows(file, separator, header, columns), lambda row: sum(map(len, row), 40 * len(row))):
             yield pl.DataFrame({str(n): pl.Series(c, dtype=pl.String) for n, c in enumerate(zip(*rows, strict=True))})
 
-    return grid_table(header.cells, read, columns, commas=separator != ",")
+    return grid_table(header.cells, read, columns, decimal_comma=separator == ";")
 
 
 def _first_rows(sample: str, separator: str) -> list[Row]:
@@ -43,8 +43,10 @@ def _first_rows(sample: str, separator: str) -> list[Row]:
     return rows
 
 
-def _rows(file: Location, separator: str, header: Header) -> Iterator[Row]:
-    """The rows under the header, each exactly as wide as it."""
+def _rows(file: Location, separator: str, header: Header, columns: Columns) -> Iterator[Row]:
+    """The rows under the header, each made as wide as it. One that stops before its input or output is broken."""
+    needed = columns.candidates(["input", "output"])
+    least = max((number for number, cell in enumerate(header.cells, 1) if plain(cell) in needed), default=0)
     width = len(header.cells)
     spaced = width > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     with open_text(file) as text:
@@ -57,8 +59,8 @@ def _rows(file: Location, separator: str, header: Header) -> Iterator[Row]:
         try:
             for row in reader:
                 if len(row) != width:
-                    if "".join(row[width:]).strip():
-                        raise csv.Error(f"it has {len(row)} cells, and the header has {width}")
+                    if "".join(row if len(row) < least else row[width:]).strip():
+                        raise csv.Error(f"the header has {width} cells and this row has {len(row)}")
                     row = (row + [""] * width)[:width]
                 done = reader.line_num
                 yield row

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
+import polars as pl
 
 from judge_core.cases.batching import CHUNK_BYTES, CHUNK_ROWS, MAX_CASE_BYTES, chunks
 from judge_core.cases.formats.records import Records, records_table
@@ -15,8 +17,9 @@ from judge_core.errors import UsageError
 from judge_core.location import Location
 
 MAX_DOCUMENT_MB = 256
-# Unlike orjson, it takes the NaN that Python writes, and raw tabs in a string.
+# Slower than orjson, but takes the NaN that Python writes and raw tabs in a string, and rounds no integer.
 LENIENT = json.JSONDecoder(strict=False)
+LONG_INTEGER = r"[:,\[] ?-?[0-9]{20}|[:,\[] ?-[0-9]{19}"
 BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 
 
@@ -39,9 +42,11 @@ def _line_records(file: Location) -> Iterator[Records]:
     with open_text(file) as text:
         number = 1
         for block in chunks(lines(text, file), len, CHUNK_BYTES // 2):
-            try:
-                values = list(map(orjson.loads, block))
-            except orjson.JSONDecodeError:
+            values = None
+            if not pl.Series(block).str.contains(LONG_INTEGER).any():
+                with suppress(orjson.JSONDecodeError):
+                    values = list(map(orjson.loads, block))
+            if values is None:
                 values = [value for n, line in enumerate(block, number) for value in _values(line, file, n)]
             yield _objects(values, file)
             number += len(block)

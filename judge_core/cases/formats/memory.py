@@ -43,7 +43,7 @@ def _from_pandas(table: Any, columns: Columns) -> pl.DataFrame:
         if values.dtype == object:
             converted.append(_from_objects(name, values.where(values.notna(), None).tolist(), columns))
         else:
-            converted.append(pl.from_pandas(values).alias(name))
+            converted.append(pl.Series(name, values))
     return pl.DataFrame(converted)
 
 

@@ -26,7 +26,9 @@ def records_table(read: Callable[[], Iterable[Records]], columns: Columns) -> Ta
     """Reads the records once for their types, so that a key that appears or changes late is not lost."""
     verbatim = columns.candidates(FIELDS)
     schema: dict[str, Dtype] = {}
+    total = 0
     for records in read():
+        total += len(records)
         found = {
             name: _field_type(values) if plain(name) in verbatim else infer(values)
             for name, values in _by_key(records, MAX_COLUMNS)
@@ -35,8 +37,12 @@ def records_table(read: Callable[[], Iterable[Records]], columns: Columns) -> Ta
             raise UsageError(f"The rows have over {MAX_COLUMNS} different keys. Put the varying ones in one object.")
 
     def frames(types: Schema) -> Iterator[pl.DataFrame]:
+        left = total  # rows that were appended since, as they are to a log, wait for the next run
         for records in read():
-            yield pl.DataFrame({name: _series([row.get(name) for row in records], types[name]) for name in schema})
+            rows = records[:left]
+            yield pl.DataFrame({name: _series([row.get(name) for row in rows], types[name]) for name in schema})
+            if (left := left - len(rows)) == 0:
+                return
 
     return Table(schema, frames)
 

@@ -25,7 +25,7 @@ def read_workbook(file: Location, columns: Columns) -> Table:
         cause = str(error).splitlines()[0]
         raise UsageError(f"Cannot read {file} as a workbook ({cause}). Save it again, with no password.") from None
     names = [*header.cells, *[""] * (cells.width - len(header.cells))]
-    return grid_table(names, lambda: cells.iter_slices(CHUNK_ROWS), columns, commas=False)
+    return grid_table(names, lambda: cells.iter_slices(CHUNK_ROWS), columns)
 
 
 def _choose_sheet(book: Any, file: Location, columns: Columns) -> tuple[str, Header] | None:
