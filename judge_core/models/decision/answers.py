@@ -1,6 +1,5 @@
 """What all decision models share: reading a task's questions, and writing probabilities as a rubric's reply."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -59,8 +58,8 @@ def sample_of(questions: Sequence[Question], shares: Sequence[Shares]) -> Sample
         whole = _distribution(question, given)
         # An even split between pass and fail is no reason to pass.
         choice = max(whole, key=lambda choice: (whole[choice], choice == "fail"))
-        percent = min(math.floor(whole[choice] * 100 + 0.5), 99)
-        reply[question.name] = {"reason": f"The model chose {choice} with {percent}% confidence.", "choice": choice}
+        confidence = "over 99%" if whole[choice] > 0.99 else f"{whole[choice]:.0%}"
+        reply[question.name] = {"reason": f"The model chose {choice} with {confidence} confidence.", "choice": choice}
         probabilities[question.name] = {str(choice): share for choice, share in whole.items()}
     return Sample(orjson.dumps(reply).decode(), probabilities=probabilities)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ctranslate2.specs import common_spec, transformer_spec
 from filelock import FileLock
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from judge_core.hashing import content_hash
 from judge_core.models.protocol import Fault, Remedy
@@ -30,14 +30,25 @@ def converted(model: str) -> Path:
     target = _cache_folder() / _cache_name(model)
     if target.is_dir():
         return target
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{target}.lock"):
-        if not target.is_dir():
-            logger.info("Preparing the embedded model %s in %s. This happens once and may download it.", model, target)
-            partial = Path(f"{target}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            _convert(model, partial)
-            partial.rename(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"):
+            if not target.is_dir():
+                logger.info("Preparing the embedded model %s in %s (once; it may need a download)", model, target)
+                partial = Path(f"{target}.partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                _convert(model, partial)
+                partial.rename(target)
+    except OSError as error:
+        raise _unusable(
+            f"The embedded model could not be saved in {target.parent} ({error}). Make room there, or set "
+            "XDG_CACHE_HOME to a folder that you can write to."
+        ) from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise _unusable(
+            f"The embedded model {model} could not be prepared ({type(error).__name__}: {error}). It needs whole "
+            f"copies of flan-T5's {', '.join(FILES)}, with float32 or float16 weights."
+        ) from error
     return target
 
 
