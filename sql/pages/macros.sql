@@ -1,6 +1,6 @@
--- Text cut to `size` characters, with a remark where it was.
+-- Text cut to `size` characters, with a mark where it was.
 create or replace temp macro shortened(text, size) as
-if(length(text) > size, left(text, size) || '… [cut here; the store has the rest]', text);
+if(length(text) > size, left(text, size) || getvariable('cut_mark'), text);
 
 -- A list of passages as one text, each under its number.
 create or replace temp macro passages(context) as

@@ -30,6 +30,8 @@ select
         -- The primary models of one judge differ only where a cascade stopped at different stages.
         when n.model is distinct from b.model
             and (n.fallback or b.fallback or n.requested_model is not distinct from b.requested_model) then 'unlike'
+        when b.verdict = 'pass' and n.verdict = 'fail' then 'worse'
+        when b.verdict = 'fail' and n.verdict = 'pass' then 'better'
         when n.score < b.score - 1e-9 then 'worse'
         when n.score > b.score + 1e-9 then 'better'
         when n.verdict is distinct from b.verdict or n.label is distinct from b.label then 'changed'

@@ -6,13 +6,19 @@ with judged as (
     select
         case_id,
         ['fail', 'invalid', 'inconclusive', 'pass', 'skipped'] as verdicts,
-        ['worse', 'lost', 'edited', 'better', 'changed', 'same', 'unlike', 'added', 'removed'] as shifts,
         min(list_position(verdicts, verdict)) filter (criterion = 'overall') as verdict_rank,
-        -- A criterion that moved while every judge's overall stood still is a change, neither better nor worse.
-        min(list_position(shifts, if(criterion != 'overall' and shift in ('worse', 'better'), 'changed', shift)))
-            as shift_rank,
-        avg(score) filter (criterion = 'overall') as score,
-        avg(change) filter (criterion = 'overall') as change,
+        avg(score) filter (criterion = 'overall') as mean_score,
+        avg(change) filter (criterion = 'overall') as mean_change,
+        ['worse', 'lost', 'edited', 'better', 'changed', 'same', 'unlike', 'added', 'removed'] as shifts,
+        -- A case's direction is that of its mean, unless a judge now fails it. Moves that cancel out are a change.
+        least(
+            min(list_position(shifts, if(shift in ('worse', 'better'), 'changed', shift))),
+            list_position(shifts, case
+                when bool_or(criterion = 'overall' and shift = 'worse' and verdict = 'fail' and base_verdict = 'pass')
+                    or mean_change < -1e-9 then 'worse'
+                when mean_change > 1e-9 then 'better'
+            end)
+        ) as shift_rank,
         sum(coalesce(strlen(reason), 0) + coalesce(strlen(base_reason), 0)) as reason_size
     from marks
     group by case_id
@@ -33,13 +39,13 @@ select
     row_number() over listing - 1 as position,
     case_id,
     verdicts[verdict_rank] as verdict,
-    score,
+    mean_score as score,
     shifts[shift_rank] as shift,
-    change,
+    mean_change as change,
     if(
         sum(case_size + reason_size) over listing <= getvariable('text_budget'),
         getvariable('text_limit'), getvariable('short_text_limit')
     ) as text_limit
 from judged
 join sizes using (case_id)
-window listing as (order by shift_rank, change, verdict_rank, score, case_id rows unbounded preceding)
+window listing as (order by shift_rank, mean_change, verdict_rank, mean_score, case_id rows unbounded preceding)

@@ -23,7 +23,8 @@ from judge_core.store.store import EMPTY, Store
 
 BLOCK = 250
 MOST_CASES, MOST_MARKS, MOST_SLICE_VALUES = 200_000, 2_000_000, 2_000
-TEXT_LIMITS = {"text_limit": 20_000, "short_text_limit": 200, "text_budget": 100_000_000}
+CUT_MARK = " [… ✂]"
+TEXT_LIMITS = {"text_limit": 20_000, "short_text_limit": 200, "text_budget": 100_000_000, "cut_mark": CUT_MARK}
 SEARCHED = [
     *("case_id", "slice_values", "expected", "messages", "metadata"),
     *(side + name for side in ("", "base_") for name in ("input", "output", "context", "reason", "label", "error")),
@@ -45,37 +46,55 @@ class CaseTable:
     """Base64, by name."""
     total: int
     """How many cases there are, listed or not."""
+    cut: bool
+    """Whether any text was shortened."""
 
 
 def case_table(store: Store, run: Run, baseline: Run | None) -> CaseTable:
     measures = _measures([run, baseline] if baseline else [run])
+    total, listed, texts, marks = _query(store, run, baseline, measures)
+    standings = [listed, *(marks.filter(measure=number) for number in range(1, len(measures)))]
+    contents = {f"standings-{number}": _columns(rows.select(_STANDING)) for number, rows in enumerate(standings)}
+    slices = []
+    for number, name in enumerate(run.slices):
+        values, codes = _slice(texts, name)
+        slices.append({"name": name, "values": values})
+        contents[f"slice-{number}"] = _columns(codes)
+    contents.update(_texts(texts.drop("slices"), marks))
+    with ThreadPoolExecutor() as pool:
+        blocks = dict(zip(contents, pool.map(_packed, contents.values()), strict=True))
+    layout = {
+        "cases": listed.height,
+        "compared": baseline is not None,
+        "measures": measures,
+        "slices": slices,
+        "block": BLOCK,
+        "searched": SEARCHED,
+        "shifts": SHIFTS,
+    }
+    cut = pl.any_horizontal(pl.col(pl.String).str.ends_with(CUT_MARK)).any()
+    return CaseTable(layout, blocks, total, texts.select(cut).item() or marks.select(cut).item())
+
+
+def _query(
+    store: Store, run: Run, baseline: Run | None, measures: list[dict[str, Any]]
+) -> tuple[int, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The number of cases and, for those that the page has room for, their standings, texts and marks."""
     with store.connect() as connection:
         for name, value in {"run": run.run_id, "base": baseline.run_id if baseline else EMPTY, **TEXT_LIMITS}.items():
             connection.execute(f"set variable {name} = $value", {"value": value})
         connection.register("measures", pl.DataFrame(measures).select("judge", "criterion").with_row_index("measure"))
-        most = min(MOST_CASES, MOST_MARKS // len(measures))
         connection.execute(f"""
             {read_sql("pages/macros")};
             create temp view marks as {read_sql("pages/marks")};
             create temp table standings as {read_sql("pages/standings")};
-            create temp view listed as from standings where position < {most};
+            create temp table listed as from standings where position < {min(MOST_CASES, MOST_MARKS // len(measures))};
         """)
-        total = connection.sql("select count(*) from standings").fetchall()[0][0]
-        listed = connection.sql("from listed order by position").pl()
-        texts = connection.sql(read_sql("pages/texts")).pl()
-        marks = connection.sql(read_sql("pages/reasons")).pl()
-    marks = marks.with_columns(pl.col("score", "base_score", "change").round(6))
-    frames = {"standings-0": listed.select(_STANDING).with_columns(pl.col("score", "change").round(6))}
-    frames |= {f"standings-{n}": marks.filter(measure=n).select(_STANDING) for n in range(1, len(measures))}
-    slices = []
-    for number, name in enumerate(run.slices):
-        values, frames[f"slice-{number}"] = _slice(texts, name)
-        slices.append({"name": name, "values": values})
-    contents = {name: _columns(frame) for name, frame in frames.items()} | dict(_texts(texts.drop("slices"), marks))
-    with ThreadPoolExecutor() as pool:
-        blocks = dict(zip(contents, pool.map(_packed, contents.values()), strict=True))
-    layout = {"cases": listed.height, "block": BLOCK, "compared": baseline is not None, "searched": SEARCHED}
-    return CaseTable(layout | {"measures": measures, "slices": slices, "shifts": SHIFTS}, blocks, total)
+        queries = ("from listed order by position", read_sql("pages/texts"), read_sql("pages/reasons"))
+        listed, texts, marks = (
+            connection.sql(query).pl().with_columns(pl.col(pl.Float64).round(6)) for query in queries
+        )
+        return connection.sql("select count(*) from standings").fetchall()[0][0], listed, texts, marks
 
 
 def _measures(runs: list[Run]) -> list[dict[str, Any]]:

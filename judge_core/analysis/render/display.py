@@ -109,7 +109,7 @@ def columns_of(table: Table, rows: int | None, text_limit: int) -> list[Column]:
     bounds = {name + end for name in frame.columns if has_interval(frame, name) for end in ("_low", "_high")}
     names = table.columns or [name for name in frame.columns if name not in bounds]
     if "slice" in names and "slice_value" in names and frame["slice"].null_count() < frame.height:
-        frame = frame.with_columns(slice=pl.format("{}: {}", "slice", "slice_value").fill_null("all"))
+        frame = frame.with_columns(slice=pl.format("{}: {}", "slice", "slice_value").fill_null("all cases"))
         names = [name for name in names if name != "slice_value"]
     names = [name for name in names if name in table.money or frame[name].null_count() < frame.height]
     # Scores that stand beside an estimate are written as finely as it is.
@@ -158,10 +158,10 @@ def _writer(table: Table, name: str, decimals: int) -> Callable[[float], str]:
     return lambda value: _number(value, decimals, signed)
 
 
-def _decimals(values: Sequence[float | None], most: int = 3) -> int:
-    """The fewest decimals, up to `most`, that write all these values exactly."""
+def _decimals(values: Sequence[float | None], otherwise: int = 3) -> int:
+    """The fewest decimals that write all these values exactly, if three or fewer do."""
     known = [value for value in values if value is not None]
-    return next((count for count in range(most) if all(math.isclose(round(v, count), v) for v in known)), most)
+    return next((count for count in range(4) if all(math.isclose(round(v, count), v) for v in known)), otherwise)
 
 
 def _resolving(frame: pl.DataFrame, name: str) -> int:

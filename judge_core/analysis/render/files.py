@@ -6,7 +6,6 @@ from pathlib import Path
 from judge_core.analysis.document import Document
 from judge_core.analysis.render.junit import junit as junit_xml
 from judge_core.errors import UsageError
-from judge_core.location import Location
 from judge_core.store.records import Run
 from judge_core.store.store import Store
 
@@ -25,7 +24,8 @@ def write_files(
 
 def _write(path: Path, option: str, pieces: Iterable[bytes]) -> None:
     try:
-        with Location.of(path).create(durable=False) as file:
+        path.expanduser().parent.mkdir(parents=True, exist_ok=True)
+        with path.expanduser().open("wb") as file:
             file.writelines(pieces)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Give {option} another path.") from None

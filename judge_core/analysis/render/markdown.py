@@ -19,9 +19,11 @@ CUT = "More would not fit in a comment. `--html FILE` writes it all."
 
 # Mentions, addresses, issue numbers and emoji names come alive even when escaped. Only a code span stops them.
 _LIVE = r"(?:@[\w./-]+|(?:\b(?:https?|ftp)://|\bwww\.)[\w./:?=&%#@+~-]*|#\d+|\bGH-\d+|:[a-z_+-][\w+-]{0,40}:)+"
-_MARKUP = r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|(?<=\d)[.)](?= )"
+_MARKUP = r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|^\d+[.)](?!\S)"
 # The look-ahead changes nothing but the speed, by passing over plain letters, digits and spaces.
-_SPECIAL = re.compile(rf"(?=[^a-z0-9 ,]|ht|ft|ww|gh)(?:(?P<live>{_LIVE})|(?P<markup>{_MARKUP})|[<>&])", re.IGNORECASE)
+_SPECIAL = re.compile(
+    rf"(?=^|[^a-z0-9 ,.]|ht|ft|ww|gh)(?:(?P<live>{_LIVE})|(?P<markup>{_MARKUP})|[<>&])", re.IGNORECASE
+)
 
 
 def escape(text: str) -> str:
@@ -32,7 +34,7 @@ def escape(text: str) -> str:
 def _escaped(found: re.Match[str]) -> str:
     if found["live"]:
         return f"`{found[0]}`"
-    return "\\" + found[0] if found["markup"] else html.escape(found[0])
+    return f"{found[0][:-1]}\\{found[0][-1]}" if found["markup"] else html.escape(found[0])
 
 
 def markdown_documents(documents: Sequence[Document]) -> str:

@@ -29,8 +29,6 @@ class Card:
     columns: list[display.Column] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
     ranges: plots.Ranges | None = None
-    ranges_after: int | None = None
-    """The place of the column that `ranges` draws."""
     unfolded: int = 0
     """How many rows show before the reader asks for all."""
     remark: str = ""
@@ -47,11 +45,13 @@ def page(store: Store, documents: Sequence[Document], run: Run, baseline: Run | 
     )
     environment.globals["display"] = display
     script = _joined("blocks.js", "case.js", "filters.js")
+    finished = run.status == "complete" and (baseline is None or baseline.status == "complete")
     return environment.get_template("page.html").generate(
         run=run,
         documents=documents,
         sections=[(document, _cards(document)) for document in reversed(documents)],
-        cases=case_table(store, run, baseline),
+        compared=baseline is not None,
+        cases=case_table(store, run, baseline) if finished else None,
         style=_joined("page.css", "plots.css", "cases.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -63,17 +63,19 @@ def _joined(*names: str) -> str:
 
 
 def _cards(document: Document) -> list[Card]:
+    """A card for each table that has something to show, with the plots together."""
     tables = [table for table in document.tables if table.rows.height and table.key not in IN_CASE_TABLE]
     cards = [Card(table, PLOTTED[table.key](table)) if table.key in PLOTTED else _tabled(table) for table in tables]
-    return [card for card in cards if card.panels or card.columns]
+    cards = [card for card in cards if card.panels or card.ranges or (card.columns and card.table.limit != 0)]
+    first = next((place for place, card in enumerate(cards) if card.panels), 0)
+    return cards[:first] + sorted(cards[first:], key=lambda card: not card.panels)
 
 
 def _tabled(table: Table) -> Card:
     """A table, with its first column of intervals drawn as well as written."""
-    frame = table.rows.head(MOST_ROWS)
+    rows = table.rows.head(MOST_ROWS).to_dicts()
     columns = display.columns_of(table, MOST_ROWS, TEXT_LIMIT)
-    place = next((place for place, column in enumerate(columns) if column.intervals), None)
-    name = None if place is None else columns[place].name
-    ranges = plots.ranges(frame, name, name in table.signed) if name else None
-    unfolded = table.limit or UNFOLDED if frame.height > UNFOLDED else frame.height
-    return Card(table, [], columns, frame.to_dicts(), ranges, place, unfolded, display.left_out(table, MOST_ROWS))
+    unfolded = (table.limit or UNFOLDED) if len(rows) > UNFOLDED else len(rows)
+    drawn = next((column.name for column in columns if column.intervals), None)
+    ranges = plots.ranges(table, drawn, MOST_ROWS, unfolded) if drawn else None
+    return Card(table, [], columns, rows, ranges, unfolded, display.left_out(table, MOST_ROWS))

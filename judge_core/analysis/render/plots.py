@@ -25,7 +25,7 @@ class Axis:
         return cls(round(min(first, last - 1) * step, 2), round(last * step, 2))
 
     def place(self, value: float) -> float:
-        return round(min(max(100 * (value - self.low) / (self.high - self.low), 0), 100), 2)
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Range:
 class Ranges:
     """An interval for each row of a table, all on one axis."""
 
+    column: str
     ticks: list[str]
     zero: bool
     """Whether the middle of the axis is no change."""
@@ -77,18 +78,25 @@ class Panel:
     y_ticks: tuple[str, ...] = ()
 
 
-def ranges(frame: pl.DataFrame, name: str, signed: bool) -> Ranges | None:
-    """The intervals of a column of scores, shares or their changes; None for any other column."""
-    rows = _intervals(frame, name)
-    ends = [end for row in rows if row for end in row]
-    if signed and ends:
-        axis = Axis.around(-(reach := max(*map(abs, ends), 0.01)), reach)
-        ticks = [f"{axis.low:+g}", "0", f"{axis.high:+g}"]
-    elif ends and min(ends) > -1e-9 and max(ends) < 1 + 1e-9:
-        axis, ticks = Axis(0, 1), ["0", "0.5", "1"]
+def ranges(table: Table, name: str, rows: int, leading: int) -> Ranges | None:
+    """The intervals of a column of scores, shares or their changes; None for any other column.
+
+    Changes are scaled to the `leading` rows, which a tiny slice's wide interval would otherwise squeeze into dots.
+    """
+    intervals = _intervals(table.rows.head(rows), name)
+    signed = name in table.signed
+    if signed:
+        reach = max([0.01, *(abs(end) for row in intervals[:leading] if row for end in row)])
+        axis = Axis.around(-reach, reach)
+    elif all(-1e-9 < end < 1 + 1e-9 for row in intervals if row for end in row):
+        axis = Axis(0, 1)
     else:
         return None
-    return Ranges(ticks, signed, [Range(*map(axis.place, row)) if row else None for row in rows])
+    form = ".0%" if name in table.shares else "g"
+    ticks = [
+        f"{tick:{'+' if signed and tick else ''}{form}}" for tick in (axis.low, (axis.low + axis.high) / 2, axis.high)
+    ]
+    return Ranges(name, ticks, signed, [Range(*map(axis.place, row)) if row else None for row in intervals])
 
 
 def distributions(table: Table) -> list[Panel]:
@@ -148,7 +156,7 @@ def _intervals(frame: pl.DataFrame, name: str) -> list[tuple[float, ...] | None]
 
 
 def _histogram(rows: pl.DataFrame) -> list[tuple[float, int, float]]:
-    """Score, cases and share for every step from 0 to 1: the scale's own steps where the scores show them, else tenths."""
+    """Score, cases and share for every step from 0 to 1: the scale's own if the scores show it, else tenths."""
     scored = rows.drop_nulls("score").select("score", "cases", "share").rows()
     fitting = (n for n in (4, 3, 5, 6, 8, 9) if all(abs(score * n - round(score * n)) < 0.01 for score, *_ in scored))
     steps = next(fitting, 10)

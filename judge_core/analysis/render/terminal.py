@@ -1,6 +1,6 @@
 """Plain-text tables for a terminal or a log.
 
-No number is ever cut or wrapped: columns that do not fit across the window go on lines of their own under each row.
+No number is ever cut or wrapped: columns that do not fit across the window go on lines above or under their row.
 The layout is ours because rich's tables cut cells to fit, and take a millisecond a row.
 """
 
@@ -20,7 +20,7 @@ from judge_core.analysis.render.display import Column
 from judge_core.analysis.render.records import exact_columns
 
 LOG_WIDTH = 120
-TEXT_LIMIT = 240
+TEXT_LIMIT, LONG = 240, 32
 # A longer cell pushes its own row out of line, rather than padding every other row.
 MOST_PADDING = 200
 GAP, INDENT = "  ", "    "
@@ -84,7 +84,9 @@ def terminal_rows(frame: pl.DataFrame, terminal: bool) -> str:
 
 def _conclusion(documents: Sequence[Document], screen: Screen) -> list[list[str]]:
     lead = display.deciding(documents)
-    verdict = [(f"{display.VERDICT_WORDS[lead.verdict].upper()}", VERDICT_STYLES[lead.verdict])] if lead.verdict else []
+    verdict = (
+        [(f"{display.VERDICT_WORDS[lead.verdict].upper()}:", VERDICT_STYLES[lead.verdict])] if lead.verdict else []
+    )
     blocks = [screen.flow(verdict + _words(lead.headline, BOLD))]
     for check in display.open_checks(documents):
         mark = ("-", VERDICT_STYLES[check.verdict])
@@ -113,7 +115,8 @@ def _grid(columns: list[Column], screen: Screen) -> Iterator[str]:
         titles = [_stacked(column.title, size) for column, size in zip(columns, sizes, strict=True)]
     widths = _widths(titles, sizes)
     across = _fitting(columns, widths, screen.width)
-    below = [column for place, column in enumerate(columns) if place not in across]
+    above = columns[: across[0]]
+    below = [columns[place] for place in range(across[0], len(columns)) if place not in across]
     depth = max(len(titles[place]) for place in across)
     padded = []
     for place in across:
@@ -121,18 +124,34 @@ def _grid(columns: list[Column], screen: Screen) -> Iterator[str]:
         heading = [*[""] * (depth - len(titles[place])), *titles[place], "-" * width]
         padded.append(_pad(heading + columns[place].cells, width, columns[place].numeric))
     for row, cells in enumerate(zip(*padded, strict=True), -depth - 1):
-        line = GAP.join(cells).rstrip()
+        if above and row >= 0 and (row == 0 or any(column.cells[row] != column.cells[row - 1] for column in above)):
+            yield from screen.flow([(f"{column.title}: {column.cells[row]}", CYAN) for column in above], gap=GAP)
+        line = (GAP if above else "") + GAP.join(cells).rstrip()
         yield screen.paint(line, DIM) if row < 0 else line
         if below and row >= 0:
             yield from _beneath(below, row, screen)
 
 
 def _fitting(columns: list[Column], widths: list[int], room: int) -> list[int]:
-    """The places of the columns that stay in the row. Long text gives way first, then whatever is furthest right."""
+    """The places of the columns that stay in the row.
+
+    Long text gives way first. Then the names on the left become headings, if that is enough; else the right gives way.
+    """
+
+    def fits(places: Sequence[int], margin: int = 0) -> bool:
+        return margin + _span([widths[place] for place in places]) <= room
+
     across = list(range(len(columns)))
-    while len(across) > 1 and _span([widths[place] for place in across]) > room:
-        long = [place for place in across[1:] if not columns[place].numeric and widths[place] > 32]
-        across.remove(max(long, key=widths.__getitem__) if long else across[-1])
+    if not fits(across):
+        across = [place for place in across if place == 0 or columns[place].numeric or widths[place] <= LONG]
+    if not fits(across):
+        for start in range(1, min(len(across), 4)):
+            if columns[start - 1].numeric or across[start] != start:
+                break
+            if fits(across[start:], len(GAP)):
+                return across[start:]
+    while len(across) > 1 and not fits(across):
+        across.pop()
     return across
 
 
@@ -140,9 +159,9 @@ def _beneath(columns: list[Column], row: int, screen: Screen) -> Iterator[str]:
     """A row's other cells: the short ones side by side, then each long one as a paragraph."""
     cells = [(column.title, column.cells[row].strip()) for column in columns]
     cells = [(title, cell) for title, cell in cells if cell not in ("", display.UNKNOWN)]
-    yield from screen.flow([(f"{title}: {cell}", "") for title, cell in cells if len(cell) <= 32], INDENT, gap=GAP)
+    yield from screen.flow([(f"{title}: {cell}", "") for title, cell in cells if len(cell) <= LONG], INDENT, gap=GAP)
     for title, cell in cells:
-        if len(cell) > 32:
+        if len(cell) > LONG:
             yield from screen.flow([(f"{title}:", DIM), *((word, "") for word in cell.split(" "))], INDENT, GAP)
 
 

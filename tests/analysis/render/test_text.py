@@ -106,7 +106,7 @@ def test_a_log_has_no_colour_and_ends_with_the_verdict_and_next_step():
     assert "\x1b" not in text
     assert "The first 3 of 500 rows." in text
     assert text.endswith(
-        f"FAILED Refunds got worse.\n- quality: coverage: Only 40% were judged.\n\n{COMPARISON.notes[0]}\n"
+        f"FAILED: Refunds got worse.\n- quality: coverage: Only 40% were judged.\n\n{COMPARISON.notes[0]}\n"
     )
 
 
