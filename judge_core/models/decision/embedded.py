@@ -61,7 +61,8 @@ class EmbeddedModel:
     async def _shares(self, prompt: Prompt) -> answers.Shares:
         """Only support is asked in several windows, and what one window supports, the context supports."""
         by_window = await asyncio.gather(*(self._window_shares(prompt, window) for window in prompt.windows))
-        return max(by_window, key=lambda shares: shares.get("pass", 0))
+        supported, _ = prompt.openings[0]
+        return max(by_window, key=lambda shares: shares[supported])
 
     async def _window_shares(self, prompt: Prompt, window: list[str]) -> answers.Shares:
         query = Query(window, [opening for _, opening in prompt.openings])

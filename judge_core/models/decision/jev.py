@@ -22,7 +22,7 @@ class Jev:
         questions = answers.questions_of(task, self._model)
         request = {
             "model": self._model,
-            "state": dict(call.request.evidence) or call.request.prompt,
+            "state": call.request.prompt,
             "questions": {question.name: self._ask(question, task.guidance) for question in questions},
         }
         try:

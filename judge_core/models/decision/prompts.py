@@ -22,7 +22,7 @@ class Prompt:
     windows: list[Tokens]
     """One, unless the context of a support question needs more."""
     openings: list[tuple[Choice, Tokens]]
-    """How the model's reply would begin, for each choice. A choice may have several spellings."""
+    """How the model's reply would begin, for each choice. A choice may have several spellings; `yes` is first."""
 
 
 class Prompter:
@@ -31,17 +31,19 @@ class Prompter:
 
     def prompt(self, question: Question, guidance: str, evidence: Evidence) -> Prompt:
         """Raises Fault for a case that the model cannot read whole."""
-        asked = self._tokens(f"{guidance} {_wording(question)}")
+        support, binary = asks_about_support(question, evidence), answers.is_binary(question)
+        wording = answers.as_yes_or_no(question) if binary else question.text if support else _with_options(question)
+        asked = self._tokens(f"{guidance} {wording}")
         if len(asked) > MOST_TOKENS - _SMALLEST_WINDOW // 2:
             raise answers.unsupported(
                 f"The instructions and the criterion {question.name} take {len(asked)} of the {MOST_TOKENS} tokens "
                 "that the embedded model reads, which leaves no room for a case. Shorten them, or use a chat model."
             )
-        openings = self._openings(question)
-        if asks_about_support(question, evidence):
+        openings = self._openings(question, yes_or_no=binary or support)
+        if support:
             return Prompt(self._entailment(asked, evidence), openings)
         shown = [token for name in evidence for token in self._tokens(_heading(name)) + self._column(name, evidence)]
-        if answers.is_binary(question):
+        if binary:
             whole = [*self._tokens("Answer the following yes/no question."), *asked, *shown, END]
         else:
             whole = [*shown, *asked, END]
@@ -78,11 +80,13 @@ class Prompter:
             raise Fault("unsupported", Remedy.NEXT_MODEL, message)
         return tokens
 
-    def _openings(self, question: Question) -> list[tuple[Choice, Tokens]]:
+    def _openings(self, question: Question, *, yes_or_no: bool) -> list[tuple[Choice, Tokens]]:
         """Each choice's tokens as far as they tell it from the others, so that a long label is at no disadvantage."""
         spellings: list[tuple[Choice, str]] = [(choice, str(choice)) for choice in question.choices]
-        if answers.is_binary(question):
-            spellings = [("pass", "yes"), ("pass", "Yes"), ("fail", "no"), ("fail", "No")]
+        if yes_or_no:
+            # Asked to rate support on a scale, the model puts nearly everything in the upper half.
+            no, *_, yes = ("fail", "pass") if answers.is_binary(question) else question.choices
+            spellings = [(yes, "yes"), (yes, "Yes"), (no, "no"), (no, "No")]
         labels = [[*self._tokens(text), END] for _, text in spellings]
         openings = []
         for place, ((choice, _), label) in enumerate(zip(spellings, labels, strict=True)):
@@ -103,9 +107,7 @@ def _opening(label: Tokens, others: list[Tokens]) -> Tokens | None:
     return None
 
 
-def _wording(question: Question) -> str:
-    if answers.is_binary(question):
-        return answers.as_yes_or_no(question)
+def _with_options(question: Question) -> str:
     meanings = dict(question.choices)
     if answers.is_scale(question):
         low, *_, high = meanings

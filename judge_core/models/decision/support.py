@@ -5,7 +5,7 @@ The embedded model answers that well only when it is put as entailment, whatever
 
 import re
 
-from judge_core.models.decision.answers import is_binary
+from judge_core.models.decision.answers import is_binary, is_scale
 from judge_core.models.protocol import Evidence, Question
 
 _SOURCE = (
@@ -21,12 +21,15 @@ _OF_A_SOURCE = (
     r"|(found|stated|appears?|present|contained) in|(follows?|comes?|taken|drawn) from)"
 )
 _SOURCE_SUPPORTS = rf"{_SOURCE} (\w+ly )?(supports?|says?|states?|confirms?)\b"
-_SOMETHING_ELSE = r"\b(relevan|address|helpful|complete\b|completeness|polite|tone\b|style\b|format)"
+_SOMETHING_ELSE = (
+    r"\b(relevan(ce|cy|t (to|and))|(and|output|answer|reply|response) relevant|helpful|complete(ness)?"
+    r"|polite|tone|style|(address|answer)(es|s)? the (\S+ )?(question|input|request|query))\b"
+)
 
 
 def asks_about_support(question: Question, evidence: Evidence) -> bool:
     """False for a criterion that also asks about something else, or that names another column of the evidence."""
-    if not (is_binary(question) and "context" in evidence and "output" in evidence):
+    if not (is_binary(question) or is_scale(question)) or not {"context", "output"} <= evidence.keys():
         return False
     wording = " ".join([question.name.replace("_", " "), question.text, *question.choices.values()])
     wording = " ".join(wording.split())

@@ -56,8 +56,16 @@ def test_the_prompt_holds_the_users_words_and_all_the_evidence(tiny):
         assert part in text(window)
 
 
-def test_what_the_user_said_is_not_offered_as_support(tiny):
-    assert windows(tiny, SUPPORTED, {"input": "You never shut."} | CASE) == windows(tiny, SUPPORTED, CASE)
+@pytest.mark.parametrize("question", [SUPPORTED, Question("faithfulness", "Rate it.", CLARITY.choices)])
+def test_what_the_user_said_is_not_offered_as_support(tiny, question):
+    assert windows(tiny, question, {"input": "You never shut."} | CASE) == windows(tiny, question, CASE)
+
+
+def test_support_on_a_scale_is_shared_between_its_ends(tiny):
+    rated = Question("rated", SUPPORTED.text, CLARITY.choices)
+    [reply] = replies(EmbeddedModel(str(tiny)), call(SUPPORTED, rated, evidence=CASE | {"context": LONG_CONTEXT}))
+    expected = {"1": 1 - passing(reply), "2": 0, "3": passing(reply)}
+    assert reply.samples[0].probabilities["rated"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_long_context_is_read_whole_in_windows(tiny):
@@ -129,6 +137,8 @@ def test_control_tokens_in_a_case_stay_text(tiny):
         ("c", "Does it use only information from the context?", True),
         ("c", "Is it consistent with the policy?", True),
         ("c", "Can the response be inferred from the source?", True),
+        ("c", "Is it faithful? Find the relevant passage first.", True),
+        ("c", "Is it grounded, and does it answer the user's question?", False),
         ("c", "Is the support agent kind?", False),
         ("c", "Is the context relevant to the input?", False),
         ("c", "Based on the context, is the reply polite?", False),

@@ -14,7 +14,7 @@ from judge_core.models.decision.jev import Jev
 from judge_core.models.decision.openai_decisions import OpenAIDecisions
 from judge_core.models.http import ApiClient
 from judge_core.models.protocol import Fault, Question, Remedy
-from tests.models.decision.parts import CASE, CLARITY, POLITE, SIZE, ZERO_TO_TEN, call, choices, replies, serving
+from tests.models.decision.parts import CLARITY, POLITE, SIZE, ZERO_TO_TEN, call, choices, replies, serving
 
 both = pytest.mark.parametrize("backend", [OpenAIDecisions, Jev])
 
@@ -120,10 +120,10 @@ def test_openai_is_sent_the_guidance_apart_from_the_evidence(api):
     assert (reply.cached_tokens, reply.cache_write_tokens) == (64, 8)
 
 
-def test_jev_is_sent_the_evidence_as_json_and_the_guidance_with_each_question(api):
+def test_jev_is_sent_the_prompt_as_its_state_and_the_guidance_with_each_question(api):
     api.ask(Jev, call(POLITE, CLARITY, guidance="Be strict."))
     [request] = api.requests
-    assert request["state"] == CASE
+    assert request["state"] == "the fenced evidence"
     assert request["questions"]["polite"] == {
         "type": "noul",
         "instructions": "Be strict.\n\nIs it polite?",
