@@ -175,9 +175,7 @@ def _cases(ids, run_id, columns):
 
 
 def _slices(slices, size):
-    values = pa.concat_arrays(
-        [pa.array(column, pa.string()) for column in slices.values()] or [pa.array([], pa.string())]
-    )
+    values = pa.array([value for column in slices.values() for value in column], pa.string())
     order = np.arange(size * len(slices)).reshape(len(slices), size).T.ravel()
     keys = pa.array(list(slices), pa.string()).take(order // size)
     return pa.MapArray.from_arrays(pa.array(np.arange(size + 1) * len(slices), pa.int32()), keys, values.take(order))

@@ -9,7 +9,7 @@ from judge_core.analysis.document import Document, Table
 from judge_core.analysis.pair_checks import PairChecks, left_out
 from judge_core.analysis.report import TOP, in_suite_order, incomplete
 from judge_core.analysis.wording import command, count, findings, gravest, measure, some
-from judge_core.store.queries import Queries
+from judge_core.store.queries import QUICK, Queries
 from judge_core.store.records import Run
 from judge_core.store.schema import OVERALL
 from judge_core.store.store import Store
@@ -18,11 +18,11 @@ from judge_core.suite.gate import Gate
 _FIRST = ["judge", "criterion", "slice", "slice_value", "change"]
 
 
-def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = None) -> Document:
+def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = None, at_once: int = QUICK) -> Document:
     """Whether `new` is worse than `base`, with the checks behind the verdict and these tables.
 
     - `differences`: judge, criterion, slice, slice_value (both null for the whole run), change (worse, better,
-      tolerated, unclear), base_mean, new_mean, difference*, clusters, base_cases, paired, the numbers left out (removed,
+      tolerated, unclear), base_mean, new_mean, difference*, clusters, base_cases, paired, those left out (removed,
       edited, now_invalid, now_skipped, other_judge, other_model), fell, rose, newly_failing, newly_passing, p_value,
       p_adjusted, detectable. A star marks a column with `_low` and `_high`. Whole runs come first, then clear changes.
     - `labels`: judge, criterion, label, paired, base_share, new_share, shift*, gained, lost.
@@ -37,7 +37,7 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
         if run.status != "complete":
             return Document(title, incomplete(run), "undecided", facts)
     with Queries(store, base=base.run_id, run=new.run_id, cluster=gate.cluster, top=top or TOP) as queries:
-        queries.prepare("compare/_tally")
+        queries.tally("compare", new.cases * sum(len(judge.criteria) + 1 for judge in new.judges), at_once)
         differences = in_suite_order(with_tests(queries.rows("compare/differences"), new, gate), new)
         invalid, changes = queries.rows("compare/invalid"), queries.rows("compare/changes")
         labels, flipped = in_suite_order(queries.rows("compare/labels"), new), queries.rows("compare/flipped")
@@ -140,4 +140,4 @@ def _notes(store: Store, base: Run, new: Run, differences: pl.DataFrame) -> Iter
         again = command(store, "run", "SUITE", "--dataset", f"run:{base.run_id}")
         yield f"For a comparable baseline, judge its stored cases again with {again} and compare with that run."
     if overall["other_model"].sum():
-        yield "If a fallback model judged this run, run it again when the primary answers: only those cases are paid for."
+        yield "If a fallback judged this run, run it again once the primary answers: only those cases cost anything."

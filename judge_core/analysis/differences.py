@@ -87,7 +87,7 @@ def _test(rows: pl.DataFrame, run: Run, gate: Gate) -> pl.DataFrame:
 
 def _steps(run: Run) -> dict[tuple[str, str], float]:
     """The change in score that one point on each criterion's scale makes, and on average for `overall`."""
-    steps = {}
+    steps: dict[tuple[str, str], float] = {}
     for judge in run.judges:
         own = {
             (judge.name, criterion.name): 1 / (criterion.high - criterion.low)

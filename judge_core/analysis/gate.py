@@ -7,6 +7,7 @@ from judge_core.analysis.document import Document
 from judge_core.analysis.report import report
 from judge_core.analysis.wording import command, count, findings, gravest
 from judge_core.store import baselines
+from judge_core.store.queries import LEAN
 from judge_core.store.records import GateVerdict, Run
 from judge_core.store.store import Store
 from judge_core.suite.gate import Gate
@@ -23,8 +24,8 @@ class Decision:
 
 def decide(store: Store, run: Run, gate: Gate, baseline: Run | None) -> Decision:
     """Judge a run whose rows are published. With no baseline, only coverage, floors and expected verdicts apply."""
-    summary = report(store, run, gate)
-    comparison = compare(store, baseline, run, gate) if baseline else None
+    summary = report(store, run, gate, at_once=LEAN)
+    comparison = compare(store, baseline, run, gate, at_once=LEAN) if baseline else None
     checks = [*(comparison.checks if comparison else []), *summary.checks]
     verdict = gravest([*(check.verdict for check in checks), comparison.verdict if comparison else None])
     sentence = findings(checks) or (comparison.headline if comparison else _all_clear(run, gate))

@@ -39,7 +39,7 @@ class PairChecks:
 
     def __iter__(self) -> Iterator[Check]:
         judges = {judge.name for judge in self.new.judges}
-        pairing = []
+        pairing: list[Check] = []
         for judge in self.base.judges:
             if judge.name in judges:
                 pairing += self._pairing(judge.name)

@@ -8,7 +8,7 @@ import polars as pl
 
 from judge_core.analysis.document import Document, Table
 from judge_core.analysis.run_checks import coverage_checks, expectation_check, floor_checks
-from judge_core.store.queries import Queries
+from judge_core.store.queries import QUICK, Queries
 from judge_core.store.records import Run
 from judge_core.store.schema import OVERALL
 from judge_core.store.store import Store
@@ -26,7 +26,13 @@ def gate_of(run: Run) -> Gate:
 
 
 def report(
-    store: Store, run: Run, gate: Gate | None = None, *, below: float | None = None, top: int | None = None
+    store: Store,
+    run: Run,
+    gate: Gate | None = None,
+    *,
+    below: float | None = None,
+    top: int | None = None,
+    at_once: int = QUICK,
 ) -> Document:
     """A run's stored verdict, the checks that need no baseline, and these tables.
 
@@ -53,7 +59,7 @@ def report(
     gate = gate or gate_of(run)
     with Queries(store, run=run.run_id, cluster=gate.cluster, below=below, top=top or TOP) as queries:
         contents = queries.rows("report/contents").row(0, named=True)
-        queries.prepare("report/_tally")
+        queries.tally("report", run.cases if run.slices or gate.cluster else 0, at_once)
         summary, slices = _summaries(queries, run)
         errors = Table("errors", "Cases that could not be judged", queries.rows("report/errors"))
         checks = list(coverage_checks(run, gate, summary.rows, errors.rows))
@@ -198,6 +204,6 @@ def _notes(gate: Gate, summary: pl.DataFrame, clustered: int) -> Iterator[str]:
     for judge, share in summary.filter(pl.col("fallback_share") > 0, criterion=OVERALL)[
         "judge", "fallback_share"
     ].rows():
-        yield f"A fallback model judged {share:.1%} of {judge}'s cases. Its scores are in the means, but not in the floors."
+        yield f"A fallback model judged {share:.1%} of {judge}'s cases. Those count in means, not in floors."
     if gate.cluster and not clustered:
         yield f"No case has a value in gate.cluster's column {gate.cluster!r}, so cases count as independent."

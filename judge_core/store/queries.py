@@ -1,5 +1,6 @@
 """Runs the files of sql/reports, as a person would in plain DuckDB: set variables, then read a file."""
 
+import math
 from typing import Any, Self
 
 import polars as pl
@@ -7,6 +8,11 @@ import polars as pl
 from judge_core.bundled import read_sql
 from judge_core.database import literal
 from judge_core.store.store import Store
+
+# How many rows a join may hold in memory, at about 130 bytes each. A run must stay small, and a person at a terminal
+# must not wait. Each part reads the files again, so their number is bounded to keep time in step with the rows.
+LEAN, QUICK = 500_000, 12_000_000
+MOST_PARTS = 12
 
 
 class Queries:
@@ -26,13 +32,18 @@ class Queries:
         for name, value in variables.items():
             self.connection.execute(f'set variable "{name}" = {_literal(value)}')
 
-    def prepare(self, name: str) -> None:
-        """Run a file that makes temporary tables for others."""
-        self.connection.execute(read_sql(f"reports/{name}"))
+    def tally(self, folder: str, joined_rows: int, at_once: int) -> None:
+        """Fill the temporary tables that a folder's other files read, joining about `at_once` rows at a time."""
+        parts = min(math.ceil(joined_rows / at_once) or 1, MOST_PARTS)
+        self.connection.execute(read_sql(f"reports/{folder}/_prepare"))
+        for part in range(parts):
+            self.set(parts=parts, part=part)
+            self.connection.execute(read_sql(f"reports/{folder}/_tally"))
 
     def rows(self, name: str, **variables: Any) -> pl.DataFrame:
         self.set(**variables)
-        return self.connection.sql(read_sql(f"reports/{name}")).pl()
+        rows: pl.DataFrame = self.connection.sql(read_sql(f"reports/{name}")).pl()
+        return rows
 
 
 def _literal(value: Any) -> str:

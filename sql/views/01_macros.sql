@@ -43,3 +43,7 @@ case
     when getvariable('cluster') = 'context' then context::varchar
     else metadata ->> ('/' || replace(replace(getvariable('cluster')::varchar, '~', '~0'), '/', '~1'))
 end;
+
+-- A large run is read in parts, to bound the memory of a join. Whether a hashed key is in the current one.
+create or replace macro in_part(key) as
+key % coalesce(getvariable('parts'), 1)::ubigint = coalesce(getvariable('part'), 0)::ubigint;

@@ -2,9 +2,11 @@
 -- After _tally.sql.
 
 create or replace temp table changed as
-select change::varchar as change, count(*) as cases, unnest(min(position, getvariable('top'))) as file_row_number
-from matched
-where change is not null
+select
+    change,
+    sum(cases)::bigint as cases,
+    unnest(list_sort(flatten(list(positions)))[:getvariable('top')])::bigint as file_row_number
+from case_changes
 group by change;
 
 select change, case_id, input, cases

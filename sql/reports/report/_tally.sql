@@ -1,20 +1,8 @@
--- Reads a run once, into small tables that the other files of this folder use. Variables: run, cluster (optional).
+-- Adds the cases of one part, which by default is all of them, to the table of _prepare.sql.
+-- Variables: run, and optionally cluster, parts and part (from 0).
 
--- One row per combination of slice values.
-create or replace temp table run_slices as
-select hash(slices) as slices_key, any_value(slices) as slices
-from cases_of(getvariable('run'))
-where cardinality(slices) > 0
-group by slices_key;
-
--- One row per judge, criterion, combination of slice values, cluster and kind of result.
--- `cluster` is null for the cases that stand alone, which are most.
-create or replace temp table run_tally as
-with repeated as (
-    select distinct hash(group_id) as group_key from cases_of(getvariable('run')) where group_id <> case_id
-),
-
-traits as (
+insert into run_tally by name
+with traits as (
     select
         hash(case_id) as case_key,
         case when cardinality(slices) > 0 then hash(slices) end as slices_key,
@@ -25,8 +13,8 @@ traits as (
         end as cluster,
         expected_verdict = 'fail' as meant_to_fail
     from cases_of(getvariable('run'))
-    left join repeated on group_key = hash(group_id)
-    where slices_key is not null or cluster is not null or meant_to_fail
+    left join run_repeats on group_key = hash(group_id)
+    where in_part(hash(case_id)) and (slices_key is not null or cluster is not null or meant_to_fail)
 )
 
 select
@@ -38,4 +26,5 @@ select
     sum(score * score) as squares
 from scores_of(getvariable('run'))
 left join traits on case_key = hash(case_id)
+where in_part(hash(case_id))
 group by all;

@@ -1,0 +1,17 @@
+-- Sets up the report on a run. Then _tally.sql fills the empty table at the end, for the other files here.
+-- Variables: run.
+
+-- One row per combination of slice values.
+create or replace temp table run_slices as
+select hash(slices) as slices_key, any_value(slices) as slices from cases_of(getvariable('run')) group by slices_key;
+
+-- One row per group of cases that repeat an input.
+create or replace temp table run_repeats as
+select distinct hash(group_id) as group_key from cases_of(getvariable('run')) where group_id <> case_id;
+
+-- One row per part, judge, criterion, combination of slice values, cluster and kind of result.
+-- `cluster` is null for the cases that stand alone.
+create or replace temp table run_tally (
+    judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, verdict varchar, fallback boolean,
+    meant_to_fail boolean, cases bigint, scored bigint, total double, squares double
+);
