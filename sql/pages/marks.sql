@@ -1,28 +1,27 @@
 -- One row per case, judge and criterion of run `run`, beside the same of run `base` (`_empty` for no comparison).
 -- `shift` says what became of it, and `change` is the difference in score where the two can be compared.
 
-with new_scores as (
-    select scores.*, question_hash
-    from scores_of(getvariable('run')) as scores
-    join cases_of(getvariable('run')) using (case_id)
-),
-
-base_scores as (
-    select scores.*, question_hash
-    from scores_of(getvariable('base')) as scores
-    join cases_of(getvariable('base')) using (case_id)
+with questions as (
+    select
+        case_id,
+        case
+            when b.run_id is null then 'added'
+            when n.run_id is null then 'removed'
+            when n.question_hash != b.question_hash then 'edited'
+        end as fate
+    from cases_of(getvariable('run')) as n
+    full join cases_of(getvariable('base')) as b using (case_id)
 )
 
 select
     case_id, judge, criterion,
-    n.verdict, n.score, n.value, n.label, n.error, n.model, n.reason,
+    n.verdict, n.score, n.value, n.label, n.error, n.model, n.reason, n.detail,
     b.verdict as base_verdict, b.score as base_score, b.value as base_value, b.label as base_label,
     b.error as base_error, b.model as base_model, b.reason as base_reason,
     case
         when getvariable('base') = '_empty' then null
-        when b.run_id is null then 'added'
-        when n.run_id is null then 'removed'
-        when n.question_hash != b.question_hash then 'edited'
+        when fate is not null then fate
+        when n.run_id is null or b.run_id is null then 'unlike'
         when n.verdict = 'invalid' and b.verdict is distinct from 'invalid' then 'lost'
         when n.verdict = 'skipped' and b.verdict = 'skipped' then 'same'
         when n.verdict = 'skipped' or b.verdict in ('invalid', 'skipped') then 'unlike'
@@ -38,5 +37,6 @@ select
         else 'same'
     end as shift,
     case when shift in ('worse', 'better', 'changed', 'same') then n.score - b.score end as change
-from new_scores as n
-full join base_scores as b using (case_id, judge, criterion)
+from scores_of(getvariable('run')) as n
+full join scores_of(getvariable('base')) as b using (case_id, judge, criterion)
+join questions using (case_id)

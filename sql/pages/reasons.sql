@@ -5,6 +5,7 @@ select
     measure,
     marks.* exclude (case_id, judge, criterion) replace (
         shortened(reason, text_limit) as reason,
+        shortened(detail, text_limit) as detail,
         shortened(base_reason, text_limit) as base_reason
     )
 from marks

@@ -19,7 +19,7 @@ with judged as (
                 when mean_change > 1e-9 then 'better'
             end)
         ) as shift_rank,
-        sum(coalesce(strlen(reason), 0) + coalesce(strlen(base_reason), 0)) as reason_size
+        sum(strlen(concat(reason, base_reason, detail))) as reason_size
     from marks
     group by case_id
 ),

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 import polars as pl
 
 from judge_core.bundled import read_sql
@@ -26,7 +27,7 @@ MOST_CASES, MOST_MARKS, MOST_SLICE_VALUES = 200_000, 2_000_000, 2_000
 CUT_MARK = " [… ✂]"
 TEXT_LIMITS = {"text_limit": 20_000, "short_text_limit": 200, "text_budget": 100_000_000, "cut_mark": CUT_MARK}
 SEARCHED = [
-    *("case_id", "slice_values", "expected", "messages", "metadata"),
+    *("case_id", "slice_values", "output_a", "output_b", "expected", "messages", "metadata"),
     *(side + name for side in ("", "base_") for name in ("input", "output", "context", "reason", "label", "error")),
 ]
 # What the page calls each `shift` of sql/pages/marks.sql.
@@ -66,6 +67,7 @@ def case_table(store: Store, run: Run, baseline: Run | None) -> CaseTable:
     layout = {
         "cases": listed.height,
         "compared": baseline is not None,
+        "rivals": list(_rivals(run).values()),
         "measures": measures,
         "slices": slices,
         "block": BLOCK,
@@ -81,7 +83,8 @@ def _query(
 ) -> tuple[int, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The number of cases and, for those that the page has room for, their standings, texts and marks."""
     with store.connect() as connection:
-        for name, value in {"run": run.run_id, "base": baseline.run_id if baseline else EMPTY, **TEXT_LIMITS}.items():
+        variables = {"run": run.run_id, "base": baseline.run_id if baseline else EMPTY}
+        for name, value in (variables | TEXT_LIMITS | _rivals(run)).items():
             connection.execute(f"set variable {name} = $value", {"value": value})
         connection.register("measures", pl.DataFrame(measures).select("judge", "criterion").with_row_index("measure"))
         connection.execute(f"""
@@ -105,6 +108,15 @@ def _measures(runs: list[Run]) -> list[dict[str, Any]]:
             measure = {"judge": judge.name, "criterion": criterion, "name": f"{judge.name} · {criterion}", "high": high}
             found.setdefault((judge.name, criterion), measure)
     return [{"judge": None, "criterion": OVERALL, "name": "All judges", "high": None}, *found.values()]
+
+
+def _rivals(run: Run) -> dict[str, str]:
+    """The columns whose outputs the run's first pairwise judge compared; empty if it has none."""
+    for judge in run.judges:
+        if judge.kind == "pairwise":
+            settings = orjson.loads(run.config)["judges"][judge.name]
+            return {f"column_{side}": settings.get(side, f"output_{side}") for side in "ab"}
+    return {}
 
 
 def _slice(texts: pl.DataFrame, name: str) -> tuple[list[str], pl.DataFrame]:

@@ -109,7 +109,7 @@ def distributions(table: Table) -> list[Panel]:
                 .agg(pl.sum("cases", "share"))
                 .sort("cases", descending=True, maintain_order=True)
             )
-            found = bars.head(MOST_BARS).select("label", "cases", "share").rows()
+            found = bars.head(MOST_BARS).select(pl.col("label").fill_null("(no label)"), "cases", "share").rows()
         else:
             found = _histogram(rows)
         tallest = max(share for *_, share in found)

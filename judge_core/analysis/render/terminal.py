@@ -135,7 +135,7 @@ def _grid(columns: list[Column], screen: Screen) -> Iterator[str]:
 def _fitting(columns: list[Column], widths: list[int], room: int) -> list[int]:
     """The places of the columns that stay in the row.
 
-    Long text gives way first. Then the names on the left become headings, if that is enough; else the right gives way.
+    Long text gives way first. Then repeated names on the left become headings if that is enough, else the right goes.
     """
 
     def fits(places: Sequence[int], margin: int = 0) -> bool:
@@ -144,7 +144,7 @@ def _fitting(columns: list[Column], widths: list[int], room: int) -> list[int]:
     across = list(range(len(columns)))
     if not fits(across):
         across = [place for place in across if place == 0 or columns[place].numeric or widths[place] <= LONG]
-    if not fits(across):
+    if not fits(across) and len(set(columns[0].cells)) < len(columns[0].cells):
         for start in range(1, min(len(across), 4)):
             if columns[start - 1].numeric or across[start] != start:
                 break

@@ -152,6 +152,28 @@ def test_case_text_stays_text(visit, tmp_path):
     ) == [None, 0, 0]
 
 
+def test_a_pairwise_judges_outputs_stand_side_by_side(visit, tmp_path):
+    store = new_store(tmp_path / "store")
+    cases = {"output": "Ours.", "metadata": '{"their/answer": "Theirs.", "id": 12345678901234567890}'}
+    config = json.dumps({"judges": {"duel": {"a": "output", "b": "their/answer"}}})
+    run = write_run(store, "run", {"duel": {"preference": [1.0]}}, cases=cases, config=config)
+    run = run.model_copy(update={"judges": [run.judges[0].model_copy(update={"kind": "pairwise"})]})
+    page = visit(written(store, tmp_path, run))
+    page.click(".case summary")
+    assert page.locator(".pair .text").all_text_contents() == ["Ours.", "Theirs."]
+    assert page.locator(".field .text").last.text_content() == "id: 12345678901234567890"
+
+
+def test_a_new_judge_on_the_same_cases_is_not_comparable(visit, tmp_path):
+    store = new_store(tmp_path / "store")
+    base = write_run(store, "old", {"quality": {"helpful": [5]}})
+    run = write_run(store, "new", {"rag": {"faithful": [0.5]}}, rows={"detail": '{"claims": [{"supported": false}]}'})
+    page = visit(written(store, tmp_path, run, base))
+    assert page.locator(".standing .badge").first.text_content() == "not comparable"
+    page.click(".case summary")
+    assert "supported: false" in page.text_content(".marks")
+
+
 def test_past_its_limits_the_page_keeps_the_worst_cases_and_says_what_it_cut(visit, tmp_path, monkeypatch):
     monkeypatch.setattr(case_table, "MOST_CASES", 2)
     monkeypatch.setitem(case_table.TEXT_LIMITS, "text_budget", 1500)

@@ -96,6 +96,17 @@ def test_terminal_tables_fit_the_window_with_every_number_whole(monkeypatch, wid
     assert text.count("refund") == 4
 
 
+def test_repeated_names_become_headings_so_that_figures_stay_in_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setenv("NO_COLOR", "1")
+    frame = pl.DataFrame({"judge": "answer_quality", "criterion": ["tone", "safety"], "cases": [10, 200]})
+    assert render_rows(frame, "table", terminal=True).splitlines()[2:] == [
+        "judge: answer_quality",
+        "  tone          10",
+        "  safety       200",
+    ]
+
+
 def test_a_command_in_a_note_is_never_wrapped(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     assert COMPARISON.notes[0].split("`")[1] in render([COMPARISON], "table", terminal=True)

@@ -39,13 +39,18 @@ function caseRow(found, standing, finder) {
       found.slice_values && element("div", "quiet", marked(found.slice_values, finder))),
     element("div", "standing", layout.compared && element("div", "", change), element("div", "", result)),
     cell("Input", found.input ?? found.messages),
-    layout.compared
-      ? [cell("Before", found.base_output), cell("After", found.output)]
-      : [cell("Output", found.output), cell("Reason", tellingReason(found.marks, standing.measure))],
+    lastTwo(found, standing).map(([name, text]) => cell(name, text)),
   );
   const row = element("details", "case", summary);
   summary.addEventListener("click", () => row.append(caseBody(found, finder)), { once: true });
   return row;
+}
+
+// What a row shows after its input. cases.html has the matching headings.
+function lastTwo(found, standing) {
+  if (layout.rivals.length) return [["A", found.output_a], ["B", found.output_b]];
+  if (layout.compared) return [["Before", found.base_output], ["After", found.output]];
+  return [["Output", found.output], ["Reason", tellingReason(found.marks, standing.measure)]];
 }
 
 // The chosen criterion's reason; for a whole judge or case, that of its worst criterion.
@@ -68,18 +73,22 @@ function caseBody(found, finder) {
     "div", "case-body",
     found.base_input == null ? optional("Input", found.input) : paired("Input", found.base_input, found.input),
     paired("Output", found.base_output, found.output),
+    layout.rivals.length > 0 && element("div", "pair",
+      field(`A: ${layout.rivals[0]}`, found.output_a), field(`B: ${layout.rivals[1]}`, found.output_b)),
     marksTable(found.marks, finder),
     optional("Expected", found.expected),
     paired("Context", found.base_context ?? (found.same_context ? found.context : null), found.context),
     optional("Messages", readable(found.messages)),
-    optional("Other columns", readable(found.metadata)),
+    optional("Other columns", readable(found.metadata, layout.rivals)),
   );
 }
 
-// JSON as indented `name: value` lines. JSON that was cut to fit the page stays as it is.
-function readable(json) {
-  const lines = (value, indent) => Object.entries(value).filter(([, item]) => item != null).flatMap(([name, item]) =>
-    typeof item === "object" ? [`${indent}${name}:`, ...lines(item, indent + "  ")] : [`${indent}${name}: ${item}`]);
+// JSON as indented `name: value` lines, less the names shown elsewhere. JSON that was cut stays as it is.
+function readable(json, shown = []) {
+  const lines = (value, indent) => Object.entries(value)
+    .filter(([name, item]) => item != null && (indent || !shown.includes(name)))
+    .flatMap(([name, item]) =>
+      typeof item === "object" ? [`${indent}${name}:`, ...lines(item, indent + "  ")] : [`${indent}${name}: ${item}`]);
   try {
     // Numbers keep their own digits, as an id may be too long for JavaScript's.
     return lines(JSON.parse(json, (_, item, read) => (typeof item === "number" ? read?.source ?? item : item)), "").join("\n") || null;
@@ -97,7 +106,8 @@ function marksTable(marks, finder) {
     const figure = rating ?? (value != null && high > 1 ? `${+value.toFixed(2)} of ${high}` : decimal(score));
     return element("div", "",
       element("div", "rating", badge(verdict), element("span", "figure", marked(error ?? (figure || " "), finder)), element("span", "quiet", model)),
-      reason && element("div", "text", marked(reason, finder)));
+      reason && element("div", "text", marked(reason, finder)),
+      mark[prefix + "detail"] && element("details", "", element("summary", "quiet", "Detail"), element("div", "text", readable(mark.detail))));
   };
   const line = (mark) => element("div", "mark",
     element("div", "", element("b", "", layout.measures[mark.measure].name), " ", mark.shift !== "same" && badge(mark.shift, SHIFTS[mark.shift])),
