@@ -13,9 +13,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from judge_core.store.publish import write_table
 from judge_core.store.records import CriterionInfo, JudgeInfo, Run
 from judge_core.store.schema import OVERALL, TABLES
 from judge_core.store.store import Store
@@ -66,7 +65,7 @@ def write_run(
         store.write("starts", run_id, [run.model_dump()])
         return run
     _write(store, "scores", run_id, scores)
-    _write(store, "cases", run_id, _cases(ids, run_id, cases or {}), slices=_slices(slices or {}, size))
+    _write(store, "cases", run_id, _cases(ids, run_id, cases or {}).with_columns(slices=_slices(slices or {})))
     for table, records in (("votes", votes), ("calls", calls)):
         if records:
             store.write(table, run_id, [{"run_id": run_id, **record} for record in records])
@@ -174,20 +173,12 @@ def _cases(ids, run_id, columns):
     return frame if "question_hash" in columns else frame.with_columns(question_hash=pl.col("input").hash())
 
 
-def _slices(slices, size):
-    values = pa.array([value for column in slices.values() for value in column], pa.string())
-    order = np.arange(size * len(slices)).reshape(len(slices), size).T.ravel()
-    keys = pa.array(list(slices), pa.string()).take(order // size)
-    return pa.MapArray.from_arrays(pa.array(np.arange(size + 1) * len(slices), pa.int32()), keys, values.take(order))
+def _slices(slices):
+    entries = [pl.struct(key=pl.lit(name), value=pl.Series(values, dtype=pl.String)) for name, values in slices.items()]
+    empty = pl.lit([], pl.List(pl.Struct({"key": pl.String, "value": pl.String})))
+    return (pl.concat_list(entries) if entries else empty).list.to_map()
 
 
-def _write(store, table, run_id, frame, **ready):
-    given = frame.to_arrow()
-    columns = [
-        (ready[field.name] if field.name in ready else given[field.name]).cast(field.type)
-        if field.name in ready or field.name in frame.columns
-        else pa.nulls(frame.height, field.type)
-        for field in TABLES[table]
-    ]
-    with store.file(table, run_id).create(durable=False) as file:
-        pq.write_table(pa.table(columns, schema=TABLES[table]), file, compression="zstd", row_group_size=122_880)
+def _write(store, table, run_id, frame):
+    absent = {name: None for name in TABLES[table].names if name not in frame.columns}
+    write_table(store.file(table, run_id), table, [frame.with_columns(**absent)])

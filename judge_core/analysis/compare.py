@@ -7,7 +7,7 @@ import polars as pl
 from judge_core.analysis.differences import WHOLE, with_tests
 from judge_core.analysis.document import Document, Table
 from judge_core.analysis.pair_checks import PairChecks, left_out
-from judge_core.analysis.report import TOP, in_suite_order, incomplete
+from judge_core.analysis.report import TOP, in_suite_order, incomplete, require_rows
 from judge_core.analysis.wording import command, count, findings, gravest, measure, some
 from judge_core.store.queries import QUICK, Queries
 from judge_core.store.records import Run
@@ -23,8 +23,9 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
 
     - `differences`: judge, criterion, slice, slice_value (both null for the whole run), change (worse, better,
       tolerated, unclear), base_mean, new_mean, difference*, clusters, base_cases, paired, those left out (removed,
-      edited, now_invalid, now_skipped, other_judge, other_model), fell, rose, newly_failing, newly_passing, p_value,
-      p_adjusted, detectable. A star marks a column with `_low` and `_high`. Whole runs come first, then clear changes.
+      edited, was_invalid, now_invalid, now_skipped, other_judge, other_model), fell, rose, newly_failing,
+      newly_passing, p_value, p_adjusted, detectable. A star marks a column with `_low` and `_high`. Whole runs come
+      first, then clear changes.
     - `labels`: judge, criterion, label, paired, base_share, new_share, shift*, gained, lost.
     - `flipped`: case_id, judge, criterion, base_verdict, new_verdict, base_score, new_score, input, base_output,
       new_output, base_reason, new_reason. At most `top`.
@@ -36,7 +37,11 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
     for run in (base, new):
         if run.status != "complete":
             return Document(title, incomplete(run), "undecided", facts)
-    with Queries(store, base=base.run_id, run=new.run_id, cluster=gate.cluster, top=top or TOP) as queries:
+        require_rows(store, run)
+    panels = [judge.name for judge in new.judges if judge.kind == "panel"]
+    with Queries(
+        store, base=base.run_id, run=new.run_id, cluster=gate.cluster, panels=panels, top=top or TOP
+    ) as queries:
         queries.tally("compare", new.cases * sum(len(judge.criteria) + 1 for judge in new.judges), at_once)
         differences = in_suite_order(with_tests(queries.rows("compare/differences"), new, gate), new)
         invalid, changes = queries.rows("compare/invalid"), queries.rows("compare/changes")

@@ -23,6 +23,7 @@ LEFT_OUT = {
     "other_judge": "judged by another version of the judge",
     "other_model": "judged by another model",
     "now_invalid": "now invalid",
+    "was_invalid": "invalid in the baseline",
     "now_skipped": "now skipped",
     "edited": "edited",
     "removed": "removed",

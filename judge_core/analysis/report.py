@@ -8,8 +8,9 @@ import polars as pl
 
 from judge_core.analysis.document import Document, Table
 from judge_core.analysis.run_checks import coverage_checks, expectation_check, floor_checks
+from judge_core.errors import UsageError
 from judge_core.store.queries import QUICK, Queries
-from judge_core.store.records import Run
+from judge_core.store.records import JudgeInfo, Run
 from judge_core.store.schema import OVERALL
 from judge_core.store.store import Store
 from judge_core.suite.gate import Gate
@@ -40,7 +41,7 @@ def report(
       skipped, fallback_share. A star marks a column with `_low` and `_high`.
     - `slices`: the same, with slice and slice_value.
     - `distribution`: judge, criterion, score, label, cases, share.
-    - `pairwise`: judge, cases, win_rate*, a_wins, b_wins, ties, inconsistent, consistency*, first_position.
+    - `pairwise`: judge, win_rate*, cases, a_wins, b_wins, ties, inconclusive, consistency*, first_position.
     - `agreement`: judge, criterion, among, cases, agreement, unanimous, kappa.
     - `expected`: case_id, expected_verdict, verdict, outcome, judge, criterion, reason.
     - `worst`: case_id, judge, verdict, score, criterion, reason, input, output, expected. The `top` lowest; with
@@ -56,6 +57,7 @@ def report(
     title = f"{run.suite}: run {run.run_id}"
     if run.status != "complete":
         return Document(title, incomplete(run), "undecided", _facts(run))
+    require_rows(store, run)
     gate = gate or gate_of(run)
     with Queries(store, run=run.run_id, cluster=gate.cluster, below=below, top=top or TOP) as queries:
         contents = queries.rows("report/contents").row(0, named=True)
@@ -65,7 +67,7 @@ def report(
         checks = list(coverage_checks(run, gate, summary.rows, errors.rows))
         if gate.min_score is not None or gate.min_pass_rate is not None:
             checks += floor_checks(run, gate, queries.rows("report/floors"))
-        tables = [summary, slices, _distribution(queries, run), *_votes(queries, run, contents["votes"])]
+        tables = [summary, slices, _distribution(queries, run), *_votes(queries, run, summary.rows, contents["votes"])]
         if contents["expectations"]:
             unmet = queries.rows("report/expected")
             checks.append(expectation_check(contents["expectations"], unmet))
@@ -79,6 +81,14 @@ def report(
 def incomplete(run: Run) -> str:
     why = f": {run.note.rstrip('.')}" if run.note else ": it is still running, or was cut off"
     return f"Run {run.run_id} is incomplete{why}. It has no scores yet. The command that started it resumes it."
+
+
+def require_rows(store: Store, run: Run) -> None:
+    for file in (store.file(table, run.run_id) for table in ("scores", "cases")):
+        if not file.exists():
+            raise UsageError(
+                f"The rows of run {run.run_id} are gone: {file} is missing. Restore it, or use another run."
+            )
 
 
 def in_suite_order(rows: pl.DataFrame, run: Run) -> pl.DataFrame:
@@ -117,15 +127,23 @@ def _distribution(queries: Queries, run: Run) -> Table:
     return Table("distribution", "Distribution", rows, limit=min(rows["score"].null_count(), 20), shares=("share",))
 
 
-def _votes(queries: Queries, run: Run, votes: int) -> Iterator[Table]:
-    if pairwise := [judge.name for judge in run.judges if judge.kind == "pairwise"]:
-        rows = queries.rows("report/pairwise", judges=pairwise)
+def _votes(queries: Queries, run: Run, summary: pl.DataFrame, votes: int) -> Iterator[Table]:
+    if pairwise := [judge.name for judge in run.judges if _is_pairwise(judge)]:
+        rates = summary.filter(criterion="preference").select(
+            "judge", win_rate="mean", win_rate_low="mean_low", win_rate_high="mean_high"
+        )
+        rows = rates.join(queries.rows("report/pairwise", judges=pairwise), on="judge", maintain_order="left")
         note = "The win rate is A's. A tie, or a case on which the two orders disagree, counts as half."
         yield Table("pairwise", "A against B", rows, note, shares=("win_rate", "consistency", "first_position"))
     if votes:
         rows = in_suite_order(queries.rows("report/agreement"), run)
         note = "Kappa is agreement beyond chance: 0 is none, 1 is perfect."
         yield Table("agreement", "Agreement between votes", rows, note, shares=("agreement", "unanimous"))
+
+
+def _is_pairwise(judge: JudgeInfo) -> bool:
+    """A panel or a cascade of pairwise judges is one too."""
+    return any(it.name == "preference" and set(it.labels) == {"a", "b", "tie"} for it in judge.criteria)
 
 
 def _expected(unmet: pl.DataFrame) -> Table:

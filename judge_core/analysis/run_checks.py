@@ -66,10 +66,10 @@ def _floor_check(title: str, name: str, floor: Floor, row: dict[str, Any], gate:
 def expectation_check(expectations: int, unmet: pl.DataFrame) -> Check:
     name, stated = "expected verdicts", count(expectations, "expected verdict")
     if unmet.is_empty():
-        return Check(name, "pass", f"All {stated} came out as expected.")
+        return Check(name, "pass", f"{expectations:,} of {stated} held.")
     first = unmet.row(0, named=True)
     example = f"{first['case_id']} should {first['expected_verdict']} and got {first['verdict']}"
     if first["mismatches"]:
-        return Check(name, "fail", f"{first['mismatches']:,} of {stated} came out otherwise: {example}.")
+        return Check(name, "fail", f"{first['mismatches']:,} of {stated} did not hold: {example}.")
     by_fallback = " from a fallback model" if first["verdict"] in ("pass", "fail") else ""
     return Check(name, "undecided", f"{first['unsettled']:,} of {stated} could not be checked: {example}{by_fallback}.")

@@ -43,6 +43,8 @@ def resolve_pair(store: Store, base_ref: str, new_ref: str) -> tuple[Run, Run]:
 
 def find_baseline(store: Store, run: Run, ref: str) -> Run | None:
     """What `run` is compared with. None where `previous`, `pinned` or `latest` has no run yet, as on a first night."""
+    if ref in (PREVIOUS, PINNED, LATEST) and not store.names("runs"):
+        return None
     if ref == PREVIOUS and not _is_run(store, ref):
         return _previous(store, run)
     return _named(store, run.suite, ref, besides=run.run_id)

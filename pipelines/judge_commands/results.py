@@ -43,7 +43,7 @@ def runs(args: Namespace) -> int:
         rows = queries.rows("runs/history", suite=args.suite, top=args.top)
     if args.format in ("table", "markdown"):
         rows = rows.select(
-            "run_id", "suite", "started_at", "status", "verdict", "accepted", "cases", "baseline", "tags"
+            "run_id", "suite", "started_at", "status", "verdict", "accepted", "cases", "cost", "baseline", "tags"
         )
     show_rows(args, rows)
     return EXIT["pass"]

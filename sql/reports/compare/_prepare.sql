@@ -114,9 +114,10 @@ create or replace temp table case_changes (change varchar, cases bigint, positio
 
 -- One row per part, judge, criterion, combination of slice values, cluster, fate and size of change. `cluster` is null
 -- for the pairs that stand alone. `ticks` is a difference in 3,600ths, which most scales divide. `flip` is -1 from pass
--- to fail and 1 back; `examples` holds the row numbers of such pairs, the new run's in the upper 32 bits.
+-- to fail and 1 back; `examples` holds the row numbers of such pairs, the new run's in the upper 32 bits. `comparable`
+-- marks what should have been compared: not what the baseline skipped, nor what neither run could judge.
 create or replace temp table pair_tally (
-    judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, fate varchar, was_judged boolean,
+    judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, fate varchar, comparable boolean,
     base_label varchar, new_label varchar, base_invalid int, new_invalid int, base_empty int, new_empty int,
     flip tinyint, ticks int, pairs bigint, base_total double, total double, squares double, examples bigint[]
 );

@@ -1,5 +1,5 @@
 -- Pairs the cases of one part, which by default is all of them, and adds them to the tables of _prepare.sql.
--- Variables: top, and optionally parts and part (from 0).
+-- Variables: top, and optionally parts, part (from 0) and panels (a list of the judges that are panels).
 
 -- One row per case or group of either run.
 create or replace temp table matched as
@@ -27,16 +27,17 @@ with pairs as (
             when change = 'removed' then 'removed'
             when change = 'edited' then 'edited'
             when new.rank is null then 'missing'
-            when base.rank >= 2 then 'unjudged'
+            when base.rank >= 2 then if(new.rank < 2, 'was_unjudged', 'never_judged')
             when new.rank = 2 then 'invalid'
             when new.rank = 3 then 'skipped'
             when base.judge_key <> new.judge_key then 'other_judge'
             when base.model_key = new.model_key then 'paired'
-            -- A cascade may send a case to another of its own stages.
+            -- A panel that lacks a member is another instrument, but a cascade may send a case to any of its stages.
+            when list_contains(getvariable('panels'), base.judge) then 'other_model'
             when base.rank + new.rank = 0 and base.requested_key <> new.requested_key then 'paired'
             else 'other_model'
         end as fate,
-        base.rank < 2 as was_judged,
+        base.rank < 2 or (base.rank = 2 and fate = 'was_unjudged') as comparable,
         base.label as base_label, new.label as new_label,
         base.invalid as base_invalid, new.invalid as new_invalid,
         base.empty as base_empty, new.empty as new_empty,

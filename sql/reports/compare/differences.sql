@@ -4,7 +4,7 @@
 with sliced as (
     select pair_tally.*, null::varchar as slice, null::varchar as slice_value from pair_tally
     union all
-    select pair_tally.*, unnest(map_keys(slices)), coalesce(unnest(map_values(slices)), '(none)')
+    select pair_tally.*, unnest(map_keys(slices)), unnest(map_values(slices))
     from pair_tally
     join pair_slices using (slices_key)
 ),
@@ -16,6 +16,7 @@ fates as (
         sum(if(fate = 'paired', pairs, 0)) as paired,
         sum(if(fate = 'removed', pairs, 0)) as removed,
         sum(if(fate = 'edited', pairs, 0)) as edited,
+        sum(if(fate = 'was_unjudged', pairs, 0)) as was_invalid,
         sum(if(fate = 'invalid', pairs, 0)) as now_invalid,
         sum(if(fate in ('skipped', 'missing'), pairs, 0)) as now_skipped,
         sum(if(fate = 'other_judge', pairs, 0)) as other_judge,
@@ -25,7 +26,7 @@ fates as (
         sum(if(fate = 'paired' and flip < 0, pairs, 0)) as newly_failing,
         sum(if(fate = 'paired' and flip > 0, pairs, 0)) as newly_passing
     from sliced
-    where was_judged
+    where comparable
     group by judge, criterion, slice, slice_value
 ),
 
@@ -74,8 +75,9 @@ sums as (
 
 select
     fates.judge, fates.criterion, fates.slice, fates.slice_value,
-    base_total / n as base_mean,
-    (base_total + t) / n as new_mean,
+    -- Rounded, since the last bits of a sum depend on the order in which it was added up.
+    round(base_total / n, 12) as base_mean,
+    round((base_total + t) / n, 12) as new_mean,
     round(t / n, 12) + 0 as difference,
     clustered_end(t, n, tt, tn, nn, -edge) as difference_low,
     clustered_end(t, n, tt, tn, nn, edge) as difference_high,

@@ -3,7 +3,7 @@
 with moves as (
     select judge, criterion, base_label, new_label, sum(pairs) as pairs
     from pair_tally
-    where fate = 'paired' and base_label is not null and new_label is not null
+    where fate = 'paired' and criterion <> 'overall' and base_label is not null and new_label is not null
     group by all
 ),
 

@@ -1,4 +1,4 @@
--- Sets up the report on a run. Then _tally.sql fills the empty table at the end, for the other files here.
+-- Sets up the report on a run. Then _tally.sql fills the empty table run_tally, for the other files here.
 -- Variables: run.
 
 -- One row per combination of slice values.
@@ -15,3 +15,9 @@ create or replace temp table run_tally (
     judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, verdict varchar, fallback boolean,
     meant_to_fail boolean, cases bigint, scored bigint, total double, squares double
 );
+
+-- One row per judge and criterion. A choice with no good or bad side has no pass rate, even if some are inconclusive.
+create or replace temp view run_criteria as
+select judge, criterion, count(*) filter (verdict is null) = 0 or bool_or(verdict in ('pass', 'fail')) as has_sides
+from run_tally
+group by judge, criterion;

@@ -6,12 +6,13 @@ with sums as (
         judge, criterion,
         sum(if(fallback, 0, scored)) as scored,
         sum(if(fallback, 0, total)) as total,
-        sum(if(not fallback and verdict in ('pass', 'fail', 'inconclusive'), cases, 0)) as with_verdict,
+        sum(if(not fallback and has_sides and verdict in ('pass', 'fail', 'inconclusive'), cases, 0)) as with_verdict,
         sum(if(not fallback and verdict = 'pass', cases, 0)) as passed,
         sum(if(verdict = 'invalid', cases, 0))::bigint as invalid,
         sum(if(fallback or verdict = 'invalid', cases, 0))::bigint as unknown,
         sum(if(not fallback and verdict is distinct from 'invalid', cases, 0))::bigint as judged
     from run_tally
+    join run_criteria using (judge, criterion)
     where not meant_to_fail and verdict is distinct from 'skipped'
     group by judge, criterion
 )

@@ -1,4 +1,4 @@
--- One row per pairwise judge. A tie, or a case on which the two orders disagree, is half a win. `consistency` is the
+-- One row per pairwise judge. The win rate is the mean of `preference` in summary.sql. `consistency` is the
 -- share of cases on which the orders agree; `first_position` is how often a vote went to the output shown first, which
 -- is a half for a judge with no bias. Variables: run, and judges, a list of names.
 
@@ -6,12 +6,10 @@ with results as (
     select
         judge,
         count(*) as cases,
-        avg(score) as win_rate,
-        var_pop(score) as variance,
         count(*) filter (label = 'a') as a_wins,
         count(*) filter (label = 'b') as b_wins,
         count(*) filter (label = 'tie') as ties,
-        count(*) filter (label is null) as inconsistent
+        count(*) filter (label is null) as inconclusive
     from scores_of(getvariable('run'))
     where criterion = 'preference' and score is not null and list_contains(getvariable('judges'), judge)
     group by judge
@@ -49,10 +47,7 @@ positions as (
 
 select
     judge, cases,
-    win_rate,
-    interval_end(win_rate, variance, cases, 0) as win_rate_low,
-    interval_end(win_rate, variance, cases, 1) as win_rate_high,
-    a_wins, b_wins, ties, inconsistent,
+    a_wins, b_wins, ties, inconclusive,
     consistency,
     share_end(consistency, pairs, 0) as consistency_low,
     share_end(consistency, pairs, 1) as consistency_high,

@@ -3,7 +3,7 @@
 with sliced as (
     select run_tally.*, null::varchar as slice, null::varchar as slice_value from run_tally
     union all
-    select run_tally.*, unnest(map_keys(slices)), coalesce(unnest(map_values(slices)), '(none)')
+    select run_tally.*, unnest(map_keys(slices)), unnest(map_values(slices))
     from run_tally
     join run_slices using (slices_key)
 ),
@@ -17,19 +17,21 @@ clusters as (
         sum(total) as t,
         sum(squares) as squares,
         sum(if(verdict = 'pass', cases, 0))::double as p,
-        sum(if(verdict in ('pass', 'fail', 'inconclusive'), cases, 0))::double as m,
+        sum(if(has_sides and verdict in ('pass', 'fail', 'inconclusive'), cases, 0))::double as m,
         sum(if(verdict = 'fail', cases, 0)) as failed,
+        sum(if(verdict = 'inconclusive', cases, 0)) as inconclusive,
         sum(if(verdict = 'invalid', cases, 0)) as invalid,
         sum(if(verdict = 'skipped', cases, 0)) as skipped,
         sum(if(fallback, cases, 0)) as fallbacks
     from sliced
+    join run_criteria using (judge, criterion)
     group by judge, criterion, slice, slice_value, cluster
 ),
 
 sums as (
     select
         judge, criterion, slice, slice_value,
-        sum(columns(['all_cases', 'failed', 'invalid', 'skipped', 'fallbacks']))::bigint,
+        sum(columns(['all_cases', 'failed', 'inconclusive', 'invalid', 'skipped', 'fallbacks']))::bigint,
         sum(columns(['n', 't', 'p', 'm'])),
         sum(if(alone, squares, t * t)) as tt,
         sum(if(alone, t, t * n)) as tn,
@@ -54,7 +56,7 @@ select
     clustered_end(p, m, pp, pm, mm, 1) as pass_rate_high,
     p::bigint as passed,
     failed,
-    (m - p - failed)::bigint as inconclusive,
+    inconclusive,
     invalid,
     skipped,
     fallbacks / nullif(all_cases - skipped, 0) as fallback_share

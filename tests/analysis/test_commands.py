@@ -1,0 +1,125 @@
+"""The commands that read the store, and the page that documents it, on one small store."""
+
+import json
+import re
+from argparse import ArgumentParser
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from judge_core.bundled import ROOT
+from judge_core.errors import UsageError
+from judge_core.store.schema import TABLES
+from pipelines.judge_commands import results
+from tests.synthetic import new_store, write_run
+
+PAGE = (ROOT / "docs" / "store.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory):
+    store = new_store(tmp_path_factory.mktemp("week") / "the analyst's results")
+    options = {"slices": {"topic": ["returns", "shipping"] * 10}, "cases": {"metadata": '{"language": "en"}'}}
+    call = {"judge": "quality", "requested_model": "large", "input_tokens": 9, "output_tokens": 1, "cost": 0.5}
+    votes = [
+        {"case_id": "case-1", "judge": "quality", "criterion": "overall", "vote": f"trial={n}", "verdict": verdict}
+        for n, verdict in enumerate(["pass", "fail"])
+    ]
+    write_run(store, "monday", {"quality": {"helpful": [1] + [5] * 19}}, **options)
+    tuesday = {"quality": {"helpful": [1, 5] * 9 + [1, "timeout"]}}
+    write_run(store, "tuesday", tuesday, calls=[call] * 2, votes=votes, verdict="fail", **options)
+    write_run(store, "wednesday", tuesday, status="incomplete")
+    return store
+
+
+@pytest.fixture
+def nightjudge(week, capsys):
+    parser = ArgumentParser()
+    results.register(parser.add_subparsers())
+
+    def nightjudge(*words):
+        args = parser.parse_args([*words, "--store", str(week.root)])
+        return args.handler(args), capsys.readouterr().out
+
+    return nightjudge
+
+
+@pytest.fixture
+def plain_duckdb(week):
+    with duckdb.connect() as connection:
+        connection.execute(Path(f"{week.root}/views.sql").read_text())
+        yield connection
+
+
+def test_runs_lists_the_newest_first_with_their_cost(nightjudge):
+    rows = json.loads(nightjudge("runs", "--format", "json")[1])
+    assert [(row["run_id"], row["status"], row["cost"]) for row in rows] == [
+        ("wednesday", "incomplete", None),
+        ("tuesday", "complete", 1),
+        ("monday", "complete", 0),
+    ]
+
+
+def test_compare_exits_by_its_verdict_and_report_with_zero(nightjudge, tmp_path):
+    code, text = nightjudge("compare", "previous", "tuesday", "--junit", str(tmp_path / "gate.xml"))
+    assert code == 1
+    assert "topic = returns" in text
+    assert "nightjudge accept tuesday" in text
+    assert "<failure" in (tmp_path / "gate.xml").read_text()
+    assert nightjudge("compare", "tuesday", "monday")[0] == 0
+    assert nightjudge("compare", "monday")[0] == 3
+    code, text = nightjudge("report", "tuesday", "--below", "0.5")
+    assert code == 0
+    assert "Why case-18 got fail" in text
+    assert "wednesday is incomplete" in nightjudge("report")[1]
+
+
+def test_accept_gives_a_name_that_other_commands_take(nightjudge):
+    assert "previous and pinned now mean monday" in nightjudge("accept", "monday", "--tag", "pinned")[1]
+    assert json.loads(nightjudge("sql", "select run_id, tag from accepted", "--format", "json")[1]) == [
+        {"run_id": "monday", "tag": "pinned"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["report", "friday"], "no run or tag 'friday'"),
+        (["compare", "previous", "monday"], "No run of support-bot is 'previous'"),
+        (["sql", "select nothing from scores"], "nothing"),
+    ],
+)
+def test_a_mistake_names_its_cause(nightjudge, words, cause):
+    with pytest.raises(UsageError, match=cause):
+        nightjudge(*words)
+
+
+def test_the_ten_queries_find_what_they_say_in_plain_duckdb(plain_duckdb):
+    firsts = [plain_duckdb.sql(query).fetchall()[0] for query in re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)]
+    expected = [
+        ("monday", "quality", 0.95, 1),
+        ("returns", 0, 0),
+        ("case-0", "helpful", "The answer to case-0 in tuesday."),
+        ("case-10", "helpful", 5, 1),
+        ("case-0", "quality", 2),
+        ("tuesday", "quality", "timeout", 1),
+        ("tuesday", "quality", "large", 20, 1),
+        ("quality", "large", False, 19),
+        ("en", 19, 9 / 19),
+        ("case-1", "quality", ["trial=0: pass", "trial=1: fail"]),
+    ]
+    assert [row[: len(start)] for row, start in zip(firsts, expected, strict=True)] == expected
+
+
+def test_the_products_own_queries_run_in_plain_duckdb(plain_duckdb):
+    for line in re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)[0].splitlines():
+        last = plain_duckdb.execute((ROOT / line.split()[1]).read_text() if line.startswith(".read") else line)
+    assert last.fetchone()[:4] == ("quality", "overall", None, None)
+
+
+@pytest.mark.parametrize("table", ["scores", "votes", "cases", "calls", "runs", "accepted"])
+def test_the_page_describes_every_column_and_no_other(table):
+    section = PAGE.split(f"### `{table}`")[1].split("\n#")[0]
+    described = {name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in cell.split("`")[1::2]}
+    assert described | set(TABLES["scores"].names if table == "votes" else []) == set(TABLES[table].names)
