@@ -12,13 +12,17 @@ import orjson
 from judge_core.cases.formats.records import to_json
 
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
-_STRINGS = re.compile(rf"\[(?:\s*(?:{_STRING.pattern})\s*,?)*+\s*\]", re.DOTALL)
+_STRINGS = re.compile(rf"\[(?:\s*(?:np\.str_\()?(?:{_STRING.pattern})\)?\s*,?)*+\s*\]", re.DOTALL)
+_ARRAY = re.compile(r"array\((\[.*\]),\s*dtype=[^()]{1,20}\)", re.DOTALL)
+_PRINTED = re.compile(r"""[\[{\s]+(None|['"])""")
 PASSAGE_KEYS = ("page_content", "text", "content")
 
 
 def decode(cell: str) -> Any:
     """The list or object that a cell holds as JSON, as Python prints it or as NumPy does. None if it holds none."""
     cell = cell.strip()
+    if array := _ARRAY.fullmatch(cell):
+        cell = array[1]
     if not cell.startswith(("[", "{")):
         return None
     with suppress(ValueError):
@@ -28,7 +32,7 @@ def decode(cell: str) -> Any:
     try:
         if _STRINGS.fullmatch(cell):  # one by one, since Python would fuse the comma-less 'a' 'b' into one string
             return [_literal(item.replace("\n", "\\n")) for item in _STRING.findall(cell)]
-        return _literal(cell)
+        return _literal(cell) if _PRINTED.match(cell) else None
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

@@ -10,7 +10,7 @@ from judge_core.cases import batching, dtypes
 from judge_core.cases.fields import case_fields
 from judge_core.cases.ids import Ids
 from judge_core.cases.roles import FIELDS, USUAL_NAMES, Columns, find_roles, frame_names, listed, spelled_like
-from judge_core.cases.sources import no_rows, open_source
+from judge_core.cases.sources import no_rows, open_source, reading
 from judge_core.cases.stored import stored_source
 from judge_core.errors import UsageError
 from judge_core.store.store import Store
@@ -82,7 +82,8 @@ class Dataset:
         for raw in batching.first_rows(frames, self._limit) if self._limit else frames:
             self._refuse_oversized(raw, rows)
             digest.update(_row_hashes(raw))
-            cases = case_fields(raw, self._roles, self._separator)
+            with reading(self.name):
+                cases = case_fields(raw, self._roles, self._separator)
             keeps_ids = self._is_stored and self._roles["id"] == "id"
             cases = cases.with_columns(raw["__group"]) if keeps_ids else ids.assign(cases)
             yield cases.hstack([raw[name].alias(own) for name, own in self._others.items()])

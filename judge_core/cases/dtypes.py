@@ -49,11 +49,17 @@ def merge(a: Schema, b: Schema) -> dict[str, Dtype]:
 
 def settled(dtype: Dtype) -> Dtype:
     """The type to read a column as, once all of it has been seen."""
+    filled = _without_nulls(dtype)
+    return pl.String() if filled == MIXED else filled
+
+
+def _without_nulls(dtype: Dtype) -> Dtype:
+    """Parquet and DuckDB have no use for a type with no values, or for a struct with no fields."""
     if isinstance(dtype, pl.List):
-        return pl.List(settled(dtype.inner))
-    if isinstance(dtype, pl.Struct) and dtype.fields:
-        return pl.Struct({field.name: settled(field.dtype) for field in dtype.fields})
-    return pl.String() if dtype in (MIXED, pl.Null, pl.Struct) else dtype
+        return nested_list(_without_nulls(dtype.inner))
+    if isinstance(dtype, pl.Struct):
+        return nested_struct({f.name: _without_nulls(f.dtype) for f in dtype.fields}) if dtype.fields else MIXED
+    return pl.String() if dtype == pl.Null else dtype
 
 
 def column(name: str) -> pl.Expr:

@@ -78,7 +78,7 @@ def _parsed(texts: pl.Series, pattern: str, parse: Callable[[str], str | None]) 
 def _passages(texts: pl.Series, separator: str | None) -> pl.Series:
     if _is_absent(texts):
         return pl.repeat(None, len(texts), dtype=PASSAGES, eager=True)
-    if separator is None and not texts.str.contains(r"^\s*\[").any():
+    if separator is None and not texts.str.contains(r"^\s*(array\()?\[").any():
         return pl.select(pl.when(texts.is_not_null()).then(pl.concat_list(pl.lit(texts)))).to_series()
     return _parsed(texts, "", lambda cell: to_json(cells.passages(cell, separator))).str.json_decode(PASSAGES)
 

@@ -21,7 +21,7 @@ USUAL_NAMES = {
         "reference ground_truths",
     ],
     "context": ["retrieval_context retrieved_contexts retrieved_context", "context contexts", "passages"],
-    "messages": ["messages", "conversation"],
+    "messages": ["messages"],
     "expected_verdict": ["expected_verdict"],
     "session": ["session_id", "session", "conversation_id", "thread_id"],
     "time": ["timestamp", "start_time", "started_at", "created_at", "time"],

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from itertools import dropwhile, zip_longest
+from itertools import combinations, dropwhile, zip_longest
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,7 +24,7 @@ from judge_core.cases.formats.memory import read_memory
 from judge_core.cases.formats.parquet import read_parquet
 from judge_core.cases.formats.table import Table
 from judge_core.cases.formats.workbook import read_workbook
-from judge_core.cases.roles import Columns, listed, plain
+from judge_core.cases.roles import FIELDS, Columns, listed, plain
 from judge_core.errors import UsageError
 from judge_core.location import Location
 
@@ -49,7 +49,9 @@ def open_source(source: Any, columns: Columns) -> Source:
         place = Location.of(source)
         name, tables = str(place), _file_tables(place, columns)
     else:
-        name, tables = "memory", {"the table": read_memory(source, columns)}
+        with reading("the table"):
+            name, tables = "memory", {"the table": read_memory(source, columns)}
+    _refuse_renamed_fields(tables, columns)
     merged = reduce(dtypes.merge, [table.schema for table in tables.values()])
     if not merged:
         raise no_rows(name)
@@ -85,13 +87,27 @@ def reading(where: object) -> Iterator[None]:
     except RecursionError:
         raise UsageError(f"{where} holds a value nested hundreds of levels deep. Flatten or drop it.") from None
     except Exception as error:
-        unreadable = OSError | EOFError | zlib.error | pa.ArrowException | pl.exceptions.DuplicateError
+        unreadable = OSError | UnicodeError | EOFError | zlib.error | pa.ArrowException | pl.exceptions.DuplicateError
         if not isinstance(error, unreadable) and not type(error).__module__.startswith("botocore"):
             raise
         raise UsageError(
             f"Cannot read {where}: {str(error).strip().rstrip('.')}. "
             "Check that you have access to it, that it is whole, and that it is what its name says."
         ) from None
+
+
+def _refuse_renamed_fields(tables: dict[str, Table], columns: Columns) -> None:
+    """Only one column fills a role, so the rows of a file that calls it something else would have none."""
+    layouts = {tuple(table.schema): where for where, table in tables.items()}
+    for role in FIELDS if len(layouts) > 1 else ():
+        usual = columns.candidates([role])
+        found = {tuple(name for name in names if plain(name) in usual): where for names, where in layouts.items()}
+        for one, other in combinations(filter(None, found), 2):
+            if not set(one) & set(other):
+                raise UsageError(
+                    f"{found[other]} calls the {role} {other[0]!r}, and {found[one]} calls it {one[0]!r}. "
+                    "Give the column one name in every file."
+                )
 
 
 def _file_tables(place: Location, columns: Columns) -> dict[str, Table]:

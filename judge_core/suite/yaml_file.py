@@ -12,10 +12,11 @@ from judge_core.location import Location
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 50
+TOO_DEEP = f"This is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 16 << 20
 # What these keys hold, alone or in a list, is a name: `choices: [true, 1.0, null]` is three labels.
-NAME_KEYS = frozenset({"choices", "labels", "label", "name", "sheet", "slices", "tags"})
+NAME_KEYS = frozenset({"choices", "choice", "labels", "name", "baseline", "sheet", "slices"})
 # Only what JSON also has is more than text: not yes, off, 007, 1:30 or a date.
 CONSTANTS = {
     spelling: value
@@ -31,7 +32,11 @@ JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re
 class _Fault(Exception):
     def __init__(self, event: Any, problem: str) -> None:
         super().__init__(problem)
-        self.line: int = event.start_mark.line
+        self.line = _line(event)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line)
 
 
 def read_yaml(location: Location) -> dict[str, Any]:
@@ -98,7 +103,7 @@ def _expanded(events: Iterator[Any]) -> Iterator[Any]:
             passed.append(event)
             characters += len(getattr(event, "value", ""))
             if len(open_nodes) > MAX_DEPTH:
-                raise _Fault(written, f"This is nested over {MAX_DEPTH} levels deep, the limit. Flatten it.")
+                raise _Fault(written, TOO_DEEP)
             if len(passed) > MAX_VALUES or characters > MAX_CHARACTERS:
                 limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MB"
                 raise _Fault(written, f"With aliases expanded, the file passes the limit of {limits}. Shorten it.")
@@ -155,7 +160,7 @@ def _mapping(start: Any, events: Iterator[Any]) -> dict[str, Any]:
                     raise _Fault(key, "`<<` takes a mapping, such as `<<: *defaults`.")
                 merged = defaults | merged
         else:
-            own[key.value], lines[key.value] = value, key.start_mark.line + 1
+            own[key.value], lines[key.value] = value, _line(key) + 1
     return merged | own
 
 
@@ -163,6 +168,8 @@ def _syntax_message(location: Location, text: str, error: yaml.MarkedYAMLError) 
     lines = text.split("\n")
     line = min(getattr(error.problem_mark, "line", 0), len(lines) - 1)
     began = min(getattr(error.context_mark, "line", line), line)
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and so can meet its own limit before ours
+        return _at_line(location, line, TOO_DEEP)
     for suspect in (line, began, max(line - 1, 0)):
         if re.match(r" *\t", lines[suspect]):
             return _at_line(location, suspect, "This line is indented with a tab. Use spaces.")

@@ -20,6 +20,7 @@ FORMS = {
     "point": _number(",", "."),
     "comma": _number(".", ","),
 }
+FRACTIONS = {"point": "[.ei]", "comma": "[,ei]"}
 
 
 class ColumnType:
@@ -28,6 +29,7 @@ class ColumnType:
     def __init__(self) -> None:
         self.forms = set(FORMS)
         self._has_cells = False
+        self._has_fractions = dict.fromkeys(FRACTIONS, False)
 
     def see(self, cells: pl.Series) -> None:
         self._has_cells |= cells.null_count() < len(cells)
@@ -36,6 +38,8 @@ class ColumnType:
             if self.forms:
                 values = _values(some).drop_nulls()
                 self.forms = {form for form in self.forms if values.str.contains(FORMS[form]).all()}
+                for form in self.forms & FRACTIONS.keys():
+                    self._has_fractions[form] |= bool(values.str.contains(FRACTIONS[form]).any())
 
     def settle(self, marks: set[str], *, decimal_comma: bool) -> Dtype:
         """`marks` are the decimal marks that the file's columns prove. 1.234 alone proves neither."""
@@ -44,7 +48,7 @@ class ColumnType:
         if self.forms == {"point", "comma"}:
             self.forms = marks or (set() if decimal_comma else {"point"})
         if self.forms == {"point"} or (self.forms == {"comma"} and decimal_comma):
-            return pl.Float64()
+            return pl.Float64() if any(self._has_fractions[form] for form in self.forms) else pl.Int64()
         return pl.Int64() if "integer" in self.forms else pl.Boolean() if "boolean" in self.forms else pl.String()
 
     def convert(self, cells: pl.Series, dtype: Dtype) -> pl.Series:

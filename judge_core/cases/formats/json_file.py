@@ -33,9 +33,10 @@ def _is_lines(file: Location) -> bool:
     with open_text(file) as text:
         filled = (line.strip() for line in iter(lambda: text.readline(MAX_CASE_BYTES), "") if not line.isspace())
         first = next(filled, "")
+        is_named_so = re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", file.name) is not None
         if len(first) >= MAX_CASE_BYTES - 1:
-            return ".jsonl" in file.name.lower()
-        return first.startswith("{") and first.endswith("}") and any(filled)
+            return is_named_so and first.startswith("{")
+        return first.startswith("{") and first.endswith("}") and (is_named_so or any(filled))
 
 
 def _line_records(file: Location) -> Iterator[Records]:
@@ -85,8 +86,10 @@ def _rows_of(document: Any, file: Location, columns: Columns) -> list[Any]:
     cells = list(document.values())
     if cells and all(isinstance(c, dict) and c.keys() == cells[0].keys() and all(map(str.isdigit, c)) for c in cells):
         return [{name: column[index] for name, column in document.items()} for index in cells[0]]
-    if columns.candidates(("input", "output", "messages")) & set(map(plain, document)):
-        if len(cells) > 1 and all(isinstance(c, list) and len(c) == len(cells[0]) for c in cells):
+    fields = columns.candidates(("input", "output", "messages"))
+    if own := [value for key, value in document.items() if plain(key) in fields]:
+        is_columns = all(isinstance(cell, list) and len(cell) == len(own[0]) for cell in (*own, *cells))
+        if is_columns and not any(isinstance(item, dict) for item in own[0]):
             return [dict(zip(document, row, strict=True)) for row in zip(*cells, strict=True)]
         return [document]
     lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]

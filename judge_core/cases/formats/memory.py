@@ -5,9 +5,11 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from judge_core.cases.batching import CHUNK_ROWS
 from judge_core.cases.dtypes import settled
+from judge_core.cases.formats.arrow import from_arrow
 from judge_core.cases.formats.records import Records, records_table
 from judge_core.cases.formats.table import Table
 from judge_core.cases.roles import Columns, unused
@@ -17,12 +19,12 @@ from judge_core.errors import UsageError
 def read_memory(source: Any, columns: Columns) -> Table:
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
         return records_table(lambda: _plain_records(source), columns)
-    if isinstance(source, pl.LazyFrame):
-        frame = source.collect()
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.collect() if isinstance(source, pl.LazyFrame) else source
     elif type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
         frame = _from_pandas(source, columns)
     elif hasattr(source, "__arrow_c_stream__"):
-        frame = pl.DataFrame(source)
+        frame = from_arrow(pa.table(source))
     else:
         raise UsageError(
             f"Cannot read cases from this {type(source).__name__}. "
@@ -40,10 +42,10 @@ def _from_pandas(table: Any, columns: Columns) -> pl.DataFrame:
     converted = []
     for label, values in table.items():
         name = unused(str(label), taken)
-        if values.dtype == object:
-            converted.append(_from_objects(name, values.where(values.notna(), None).tolist(), columns))
+        if values.dtype == object or values.dtype.name.startswith(("category", "period", "interval")):
+            converted.append(_from_objects(name, values.astype(object).where(values.notna(), None).tolist(), columns))
         else:
-            converted.append(pl.Series(name, values))
+            converted.append(from_arrow(pa.table({name: pa.array(values)})).to_series())
     return pl.DataFrame(converted)
 
 

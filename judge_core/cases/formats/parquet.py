@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from judge_core.cases.batching import CHUNK_BYTES, CHUNK_ROWS
+from judge_core.cases.formats.arrow import from_arrow
 from judge_core.cases.formats.table import Table
 from judge_core.cases.roles import Columns
 from judge_core.location import Location
@@ -19,19 +20,22 @@ FIRST_ROWS = 256
 @contextmanager
 def open_parquet(file: Location) -> Iterator[Any]:
     with pa.OSFile(file.path) if file.is_local else file.fs.open(file.path, "rb", cache_type="none") as data:
-        yield pq.ParquetFile(data, pre_buffer=False, buffer_size=1 << 20, arrow_extensions_enabled=False)
+        yield pq.ParquetFile(data, pre_buffer=False, buffer_size=1 << 20)
 
 
 def read_parquet(file: Location, columns: Columns) -> Table:
     with open_parquet(file) as parquet:
-        schema = pl.DataFrame(pa.Table.from_batches([], parquet.schema_arrow)).schema
+        schema = from_arrow(pa.Table.from_batches([], parquet.schema_arrow)).schema
     return Table(schema, lambda _: parquet_frames(file))
 
 
 def parquet_frames(file: Location) -> Iterator[pl.DataFrame]:
-    """The footer's sizes say little of dictionary-encoded text, so each read is sized by the one before it."""
+    """The footer's sizes say little of dictionary-encoded text, so each read is also sized by the one before it."""
     with open_parquet(file) as parquet:
-        for batch in parquet.iter_batches(FIRST_ROWS, use_threads=False):
-            fitting = CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
-            parquet.reader.set_batch_size(max(1, min(fitting, CHUNK_ROWS, 4 * len(batch) + FIRST_ROWS)))
-            yield pl.DataFrame(batch)
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        widest = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+        most = min(CHUNK_ROWS, CHUNK_BYTES // (widest + 1) + 1)
+        for batch in parquet.iter_batches(min(most, FIRST_ROWS), use_threads=False):
+            fitting = CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1) + 1
+            parquet.reader.set_batch_size(min(most, fitting, 4 * len(batch) + FIRST_ROWS))
+            yield from_arrow(batch)

@@ -62,6 +62,8 @@ def _field_type(values: list[Any]) -> Dtype:
 def infer(values: list[Any], depth: int = MAX_DEPTH) -> Dtype:
     """The type that holds all these values exactly, or MIXED."""
     kinds = set(map(type, values)) - {type(None)}
+    if float in kinds and any(map(_is_nan, values)):  # pandas writes NaN for a missing value of any type
+        return infer([value for value in values if not _is_nan(value)], depth)
     if kinds == {list} and depth:
         return dtypes.nested_list(infer(list(chain.from_iterable(filter(None, values))), depth - 1))
     if kinds == {dict} and depth:
@@ -69,9 +71,6 @@ def infer(values: list[Any], depth: int = MAX_DEPTH) -> Dtype:
         return dtypes.nested_struct({str(key): infer(inner, depth - 1) for key, inner in fields.items()})
     if kinds == {datetime}:
         return pl.Datetime("us", "UTC" if any(value and value.tzinfo for value in values) else None)
-    if float in kinds and kinds - {int, float}:  # pandas writes NaN for a missing value of any type
-        present = [value for value in values if not _is_nan(value)]
-        return infer(present, depth) if len(present) < len(values) and depth == MAX_DEPTH else MIXED
     if int in kinds and max(abs(v) for v in values if type(v) is int) >= 2 ** (53 if float in kinds else 63):
         return MIXED
     return reduce(dtypes.unify, (SCALARS.get(kind, MIXED) for kind in kinds), pl.Null())

@@ -20,7 +20,7 @@ def read_workbook(file: Location, columns: Columns) -> Table:
         if not (found := _choose_sheet(book, file, columns)):
             return Table({}, lambda _: iter(()))
         name, header = found
-        cells = _cells(book, name)[header.index + 1 :]
+        cells = _with_all_digits(_cells(book, name), book, name)[header.index + 1 :]
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise UsageError(f"Cannot read {file} as a workbook ({cause}). Save it again, with no password.") from None
@@ -47,6 +47,16 @@ def _choose_sheet(book: Any, file: Location, columns: Columns) -> tuple[str, Hea
             f"Keep one, or name it in the suite, for example `columns: {{sheet: {likely[0]}}}`."
         )
     return (likely[0], headers[likely[0]]) if likely else None
+
+
+def _with_all_digits(cells: pl.DataFrame, book: Any, name: str) -> pl.DataFrame:
+    """Read as text, numbers are rounded to nine places, which is too few for a cost or a probability."""
+    numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+    for text, number in zip(cells.get_columns(), numbers.get_columns(), strict=True):
+        exact = number.cast(pl.Float64).round_sig_figs(15)
+        rounded = text.cast(pl.Float64, strict=False).round_sig_figs(15) != exact
+        cells = cells.with_columns(pl.when(rounded).then(exact.cast(pl.String)).otherwise(text).alias(text.name))
+    return cells
 
 
 def _cells(book: Any, name: str, rows: int | None = None) -> pl.DataFrame:
