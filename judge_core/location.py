@@ -64,7 +64,7 @@ class Location:
         file: IO[bytes] = self.fs.open(self.path, "rb")
         return file
 
-    def write(self, data: bytes, *, durable: bool = True) -> None:
+    def write(self, data: bytes | memoryview, *, durable: bool = True) -> None:
         with self.create(durable=durable) as file:
             file.write(data)
 

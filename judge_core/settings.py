@@ -1,6 +1,6 @@
 """The base of everything that a suite file configures."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -20,3 +20,7 @@ class Settings(BaseModel):
         coerce_numbers_to_str=True,
         defer_build=True,
     )
+
+    def changed(self, **changes: object) -> Self:
+        """A validated copy with other values, and with nothing that was derived from the old ones."""
+        return self.model_validate({name: getattr(self, name) for name in self.model_fields_set} | changes)

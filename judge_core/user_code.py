@@ -6,13 +6,13 @@ import inspect
 import linecache
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
@@ -101,6 +101,31 @@ async def call(function: Callable[..., Any], *args: object) -> Any:
     threading.Thread(target=work, daemon=True).start()
     result = await asyncio.wrap_future(outcome)
     return await result if inspect.isawaitable(result) else result
+
+
+class Failure(NamedTuple):
+    kind: str
+    message: str
+
+
+async def call_each(
+    code: UserCode, arguments: Sequence[object], timeout: float = 30, concurrency: int = 8
+) -> list[Any]:
+    """The result for each argument, or a Failure where the code raised or ran past its deadline."""
+    results: list[Any] = [None] * len(arguments)
+    queue = enumerate(arguments)
+
+    async def work() -> None:
+        for index, argument in queue:
+            try:
+                async with asyncio.timeout(timeout) as deadline:
+                    results[index] = await call(code.instance, argument)
+            except Exception as error:
+                late = Failure("timeout", f"{code.name} gave no answer within {timeout:g} s.")
+                results[index] = late if deadline.expired() else Failure("exception", f"{code.name} raised {error!r}")
+
+    await asyncio.gather(*(work() for _ in range(concurrency)))
+    return results
 
 
 def _load_file(path: Path) -> ModuleType:

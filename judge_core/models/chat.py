@@ -22,13 +22,14 @@ _FORMATS = ("json_schema", "json_object", "text")
 _ABOUT_FORMAT = re.compile(r"response.?format|json.?schema|json.?object|json mode|structured output|schema", re.I)
 _ALSO_REFUSED = {"top_logprobs": "logprobs", "prompt_cache_breakpoint": "prompt_cache_options"}
 _ENDED = {"length": "truncated", "content_filter": "content_filter"}
+_SAMPLING_TEMPERATURE = 0.7
 _CACHEABLE_CHARACTERS = 3500  # providers cache prompts from 1,024 tokens
 
 
 class ChatBackend:
     def __init__(self, spec: ModelSpec, client: ApiClient) -> None:
         self._spec, self._client = spec, client
-        self.max_samples = 1 if spec.preset.one_sample else 16
+        self.max_samples = spec.max_samples
         self._format = _FORMATS[0]
         self._cap_param = next((name for name in CAP_PARAMS if name in spec.params), spec.preset.cap_param)
         self._refused: set[str] = set()
@@ -49,7 +50,7 @@ class ChatBackend:
 
     def body(self, call: Call) -> dict[str, Any]:
         task, prompt = call.request.task, call.request.prompt
-        params = {"temperature": 0, **self._spec.params, **task.params}
+        params = {"temperature": _SAMPLING_TEMPERATURE if call.request.trial else 0, **self._spec.params, **task.params}
         body: dict[str, Any] = {name: value for name, value in params.items() if name not in CAP_PARAMS}
         body |= {"model": self._spec.model, self._cap_param: call.output_cap}
         if call.samples > 1:
@@ -59,7 +60,9 @@ class ChatBackend:
         system: Any = task.instructions
         if task.schema is not None:
             if self._format != "text":
-                body["response_format"] = _schema_format(task) if self._format == "json_schema" else {"type": self._format}
+                body["response_format"] = (
+                    _schema_format(task) if self._format == "json_schema" else {"type": self._format}
+                )
             if self._format != "json_schema" or self._ignores_schema(call):
                 system += "\n\n" + (line_format(task) if self._format == "text" and task.questions else _shape(task))
         if system and self._marks_cache(len(system) + len(prompt)):

@@ -66,7 +66,9 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     if status in (401, 403) or says(r"API_KEY_INVALID|api key not valid|pass a valid api key"):
         return fault("key_rejected", Remedy.ABORT)
     if status < 400:
-        return Fault("redirected", Remedy.ABORT, f"HTTP {status}: the endpoint redirects. Set base_url to where it leads")
+        return Fault(
+            "redirected", Remedy.ABORT, f"HTTP {status}: the endpoint redirects. Set base_url to where it leads"
+        )
     return Rejected(message, str(error["param"]) if error.get("param") else None)
 
 

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from functools import cached_property
 
 from judge_core.errors import RunStopped
+from judge_core.models.protocol import Reply
 from judge_core.models.spec import ModelSpec
 
 
 class Tariff:
     """A model's price, from the suite or else from genai-prices."""
 
-    def __init__(self, spec: ModelSpec, *, batch: bool = False) -> None:
-        self._spec, self._factor = spec, 0.5 if batch else 1.0
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
         self._published: dict[int, tuple[float, float, float, float] | None] = {}
 
     @cached_property
@@ -27,7 +28,12 @@ class Tariff:
         if sent is None or written is None:
             return None
         amounts = (max(0, sent - cached - cache_writes), written, cached, cache_writes)
-        return self._factor * sum(rate * amount for rate, amount in zip(rates, amounts, strict=True))
+        return sum(rate * amount for rate, amount in zip(rates, amounts, strict=True))
+
+    def cost_of(self, reply: Reply) -> float | None:
+        return self.cost(
+            reply.input_tokens, reply.output_tokens, reply.cached_tokens or 0, reply.cache_write_tokens or 0
+        )
 
     def most(self, sent: int, written: int) -> float:
         """The most that a call of this size can cost."""
@@ -70,7 +76,9 @@ class Budget:
         self._held: list[float] = []
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
-    async def reserve(self, most: float) -> None:
+    async def reserve(self, most: float) -> float:
+        if not most:
+            return 0.0
         async with self._turn:
             while self.spent + sum(self._held) + most > self._allowance():
                 if not self._held:
@@ -78,6 +86,7 @@ class Budget:
                 self._settled.clear()
                 await self._settled.wait()
             self._held.append(most)
+        return most
 
     def settle(self, most: float, cost: float | None) -> None:
         """A call whose cost is unknown, such as one that timed out, counts as the most that it could be."""

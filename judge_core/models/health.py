@@ -39,7 +39,7 @@ class Health:
         """Raise the reason if the model should not be asked now."""
         fault = self.retired or (self._down if self._down and self._now() < self._down_until else None)
         if fault:
-            raise Fault(fault.kind, Remedy.RETIRE, fault.message)
+            raise Fault(fault.kind, fault.remedy, fault.message)
 
     def answered(self) -> None:
         if self._down:
@@ -52,7 +52,8 @@ class Health:
     def retire(self, fault: Fault) -> None:
         if not self.retired:
             self.retired = fault
-            log.warning("%s is out for this run. %s", self.name, fault.message)
+            if fault.remedy is Remedy.RETIRE:
+                log.warning("%s is out for this run. %s", self.name, fault.message)
 
     def throttled(self, fault: Fault) -> None:
         self._throttled_since = self._throttled_since or self._now()
@@ -63,7 +64,7 @@ class Health:
         """One 400 is about its case. Nothing but 400s is about the configuration."""
         self._rejections += 1
         if not self.proven and self._rejections >= FAILURES_TO_SUSPECT:
-            self.retire(fault)
+            self.retire(Fault(fault.kind, Remedy.RETIRE, fault.message))
 
     def failed(self, fault: Fault, sent_at: float, *, new_case: bool, has_fallback: bool) -> None:
         """A 5xx, timeout or lost connection. A few cases that always fail say nothing about the model."""
@@ -79,5 +80,7 @@ class Health:
                 self._probes += 1
             else:
                 log.warning("%s keeps failing. %s", self.name, fault.message)
-                self._down = Fault(fault.kind if fault.kind == "unreachable" else "unavailable", Remedy.RETIRE, fault.message)
+                self._down = Fault(
+                    fault.kind if fault.kind == "unreachable" else "unavailable", Remedy.RETIRE, fault.message
+                )
                 self._down_until, self._cool_off = now + self._cool_off, self._cool_off * 2

@@ -2,14 +2,16 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from judge_core.models import limits
 from judge_core.models.allowances import Ceiling, Mirror, Probe
 from judge_core.models.bucket import Bucket
 from judge_core.models.limits import UNITS, Unit
 from judge_core.models.protocol import Fault
+from judge_core.models.spec import ModelSpec
 from judge_core.models.window import Latency, Window
 
 
@@ -44,12 +46,26 @@ class Pacer:
         self._sent = self._sent_at_refusal = self._refusals_in_a_row = 0
         self._paused_until = 0.0
 
-    async def admit(self, tokens_needed: float, tokens_charged: float, check: Callable[[], None]) -> Ticket:
-        """Wait for a turn. `check` may raise to leave the queue. The caller must call `window.leave` afterwards."""
-        needs: dict[Unit, float] = {"requests": 1, "tokens": tokens_needed}
+    @classmethod
+    def for_models(cls, specs: Sequence[ModelSpec]) -> Self:
+        """One pacer for the suite's entries that share a quota. The lowest stated limit holds."""
+        rpm = min((spec.rpm for spec in specs if spec.rpm), default=None)
+        tpm = min((spec.tpm for spec in specs if spec.tpm), default=None)
+        concurrency = min((spec.concurrency for spec in specs if spec.concurrency), default=None)
+        pacer = cls(rpm, tpm, concurrency, min(spec.timeout for spec in specs))
+        if not specs[0].is_paced:
+            pacer.window.hold_at(256)  # the back end makes its own batches of what is waiting
+        return pacer
+
+    async def admit(self, tokens: Callable[[], tuple[float, float]]) -> Ticket:
+        """Wait for a turn; the caller must call `window.leave` afterwards.
+
+        `tokens` gives those that must be free and those likely to be used. It may raise, to leave the queue.
+        """
         async with self._turn:
             while True:
-                check()
+                tokens_needed, tokens_charged = tokens()
+                needs: dict[Unit, float] = {"requests": 1, "tokens": tokens_needed}
                 if (pause := self._paused_until - self._now()) > 0:
                     await asyncio.sleep(min(pause, 1))
                 elif not self.window.is_open:

@@ -40,6 +40,8 @@ class Task:
     params: Mapping[str, Any] = field(default_factory=dict)
     """Request parameters that override the model's."""
     wants_probabilities: bool = False
+    unique: bool = False
+    """The reply belongs to one case in one run, and never stands in for another."""
     strict: bool = True
     """Whether the schema keeps to the subset that providers can enforce."""
 
@@ -53,6 +55,7 @@ class Request:
     evidence: Evidence
     """What the prompt was made from, by column; `context` is a list of passages."""
     trial: int = 0
+    """From 1 for one of several samples, which are drawn above temperature 0 unless the suite sets one."""
 
 
 @dataclass(slots=True)
@@ -117,6 +120,8 @@ class Remedy(Enum):
     """The model is gone or its budget is spent."""
     ABORT = auto()
     """The key or the configuration is wrong."""
+    DEFER = auto()
+    """Nothing was sent: the run is stopping, or is only gathering its requests."""
 
 
 class Fault(Exception):

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -72,7 +73,9 @@ class ModelSpec(Settings):
         if "api_key" in given:
             raise ValueError("keys come from the environment: name the variable with api_key_env")
         if given.get("provider") is None:
-            known = (name for name, it in _PRESETS.items() if it.get("base_url") == str(given.get("base_url")).rstrip("/"))
+            known = (
+                name for name, it in _PRESETS.items() if it.get("base_url") == str(given.get("base_url")).rstrip("/")
+            )
             provider = next(known, None)
         else:
             provider = str(given["provider"]).lower().replace("llama.cpp", "llamacpp")
@@ -121,8 +124,26 @@ class ModelSpec(Settings):
 
     @property
     def address(self) -> str:
-        """Where the model is reached. Models with the same address, key and id share a quota."""
         return self.python.fingerprint if self.python else f"{self.preset.backend} {self.base_url}"
+
+    @property
+    def quota(self) -> str:
+        """The same for all of a suite's entries that draw on one allowance."""
+        return f"{self.address} {self.api_key_env} {self.id}"
+
+    @property
+    def is_paced(self) -> bool:
+        """False for the embedded model, which has a queue of its own and no deadline."""
+        return self.preset.backend != "embedded"
+
+    @property
+    def max_samples(self) -> int:
+        """How many trials to ask for in one call, until the endpoint says otherwise."""
+        return 16 if self.preset.backend == "chat" and not self.preset.one_sample else 1
+
+    @property
+    def writes_text(self) -> bool:
+        return self.preset.backend in ("chat", "python")
 
     def identity(self) -> list[Any]:
         """What makes this model the same instrument, wherever it is reached."""
@@ -137,3 +158,11 @@ class ModelSpec(Settings):
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"{self.api_key_env} holds characters that no key has. Copy the key again.")
         return key
+
+
+def fallback_chain(name: str, specs: Mapping[str, ModelSpec]) -> list[str]:
+    """A model, its fallbacks, then theirs, each once."""
+    chain = [name]
+    for model in chain:
+        chain += [it for it in dict.fromkeys(specs[model].fallback) if it not in chain]
+    return chain

@@ -43,6 +43,11 @@ class Window:
         self.in_flight -= 1
         self._left.set()
 
+    def hold_at(self, size: int) -> None:
+        """For a back end that is meant to queue, where latency says nothing."""
+        self.size = self._bearable = self._most = min(size, self._most)
+        self._timeout = float("inf")
+
     def widen_to(self, size: float) -> None:
         self.size = max(self.size, min(size, self._bearable))
 

@@ -93,6 +93,8 @@ TABLES: dict[str, pa.Schema] = {
         latency=NUMBER,
         called_at=TIME,
     ),
+    # The stored replies that a run used instead of asking, so that pruning keeps them.
+    "reused": table_schema(run_id=TEXT, request_hash=TEXT),
     "runs": _RUN,
     # A run's record as it stood before it finished. The `runs` view shows it until `runs/` has the run.
     "starts": _RUN,

@@ -72,7 +72,7 @@ class Store:
         with self.connect() as connection:
             try:
                 result = connection.sql(query)
-                return pl.DataFrame() if result is None else result.pl()
+                return pl.DataFrame() if result is None else _as_frame(result)
             except duckdb.Error as error:
                 raise UsageError(f"The query failed. {error}") from None
 
@@ -95,7 +95,20 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"There is no store at {self.root}. Run a suite first, or give --store.") from None
         if found > FORMAT_VERSION:
-            raise UsageError(f"The store at {self.root} has format {found}, from a newer nightjudge. Upgrade to open it.")
+            raise UsageError(
+                f"The store at {self.root} has format {found}, from a newer nightjudge. Upgrade to open it."
+            )
+
+
+def _as_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Types that polars lacks come as text."""
+    casts = [
+        "::varchar" if re.search(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT)\b", str(it)) else "" for it in result.types
+    ]
+    if any(casts):
+        columns = enumerate(zip(result.columns, casts, strict=True), 1)
+        result = result.select(*(duckdb.SQLExpression(f"#{at}{cast}").alias(name) for at, (name, cast) in columns))
+    return result.pl()
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

@@ -1,0 +1,98 @@
+"""A user's JSON Schema: checking replies against it, its strict form, and its fields as columns."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any
+
+import polars as pl
+
+from judge_core.errors import UsageError
+
+_NOT_STRICT = {"allOf", "oneOf", "not", "if", "patternProperties", "prefixItems", "uniqueItems"}
+_SCALARS: dict[str, pl.DataType] = {"boolean": pl.Boolean(), "integer": pl.Float64(), "number": pl.Float64()}
+
+
+def validator(schema: dict[str, Any]) -> Callable[[Any], None]:
+    """A function that raises ValueError for an object that does not fit."""
+    import jsonschema
+
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise UsageError(f"The reply schema is not valid JSON Schema: {error.message}") from None
+    if not schema.get("properties"):
+        raise UsageError("The reply schema must describe an object, with `properties`.")
+    for part in _parts(schema):
+        _resolved(part, schema)
+    checker = jsonschema.Draft202012Validator({"type": "object", **schema})
+
+    def validate(reply: Any) -> None:
+        if error := next(checker.iter_errors(reply), None):
+            raise ValueError(error.message[:200])
+
+    return validate
+
+
+def strict_form(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema with every property required and no others, or None if providers could not enforce it."""
+    strict = deepcopy(schema)
+    for part in _parts(strict):
+        if part.keys() & _NOT_STRICT:
+            return None
+        part.pop("default", None)
+        if part.get("type") == "object" or "properties" in part:
+            if not part.get("properties") or part.get("additionalProperties"):
+                return None
+            part |= {
+                "type": part.get("type", "object"),
+                "required": list(part["properties"]),
+                "additionalProperties": False,
+            }
+    return strict
+
+
+def fields(objects: pl.Series, schema: dict[str, Any]) -> pl.DataFrame:
+    """JSON objects as columns, typed by the schema so that a rule means the same in every batch."""
+    return objects.str.json_decode(_column_type(schema, schema, 10)).struct.unnest()
+
+
+def _parts(part: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(part, dict):
+        yield part
+        named = [
+            it
+            for key in ("properties", "patternProperties", "$defs", "definitions")
+            for it in part.get(key, {}).values()
+        ]
+        listed = [it for key in ("anyOf", "allOf", "oneOf", "prefixItems") for it in part.get(key, [])]
+        single = [part.get(key) for key in ("items", "additionalProperties", "not", "if", "then", "else", "contains")]
+        for inner in (*named, *listed, *single):
+            yield from _parts(inner)
+
+
+def _resolved(part: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" not in part:
+        return part
+    start, *steps = part["$ref"].split("/")
+    target: Any = root if start == "#" else None
+    for step in steps:
+        target = target.get(step) if isinstance(target, dict) else None
+    if not isinstance(target, dict):
+        raise UsageError(f"The reply schema's $ref {part['$ref']} must point to a part of the same schema.")
+    return target
+
+
+def _column_type(part: Any, root: dict[str, Any], depth: int) -> pl.DataType:
+    """Whatever has no single type is text."""
+    part = _resolved(part, root) if isinstance(part, dict) and depth else {}
+    if len(options := [it for it in part.get("anyOf", []) if it != {"type": "null"}]) == 1:
+        return _column_type(options[0], root, depth - 1)
+    kinds = part.get("type", [])
+    kinds = [kinds] if isinstance(kinds, str) else [kind for kind in kinds if kind != "null"]
+    if part.get("properties"):
+        return pl.Struct({name: _column_type(inner, root, depth - 1) for name, inner in part["properties"].items()})
+    if kinds == ["array"]:
+        return pl.List(_column_type(part.get("items"), root, depth - 1))
+    if "enum" in part and all(type(it) in (int, float) for it in part["enum"]):
+        return pl.Float64()
+    return _SCALARS.get(kinds[0], pl.String()) if len(kinds) == 1 else pl.String()

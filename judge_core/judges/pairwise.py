@@ -1,0 +1,98 @@
+"""The pairwise judge: two outputs, compared in both orders."""
+
+import asyncio
+from functools import cached_property
+from typing import Any, Literal
+
+import polars as pl
+
+from judge_core.judges import rows
+from judge_core.judges.answers import closed, read_reasoned, reasoned
+from judge_core.judges.base import Ask, ModelJudge
+from judge_core.judges.evidence import DATA_NOT_INSTRUCTIONS, ask_each, fence, read_evidence
+from judge_core.models.protocol import Answer, Choice, Evidence, Question, Task
+from judge_core.store.records import CriterionInfo
+
+PREFERENCE = "preference"
+_WORTH = {"a": 1.0, "b": 0.0, "tie": 0.5}
+
+
+class Pairwise(ModelJudge):
+    kind: Literal["pairwise"] = "pairwise"
+    a: str = "output_a"
+    """The column of the output whose win rate is reported."""
+    b: str = "output_b"
+    question: str = "Which output answers the input better?"
+    instructions: str = ""
+    evidence: list[str] = ["input"]
+    """The columns that the judge sees besides the two outputs."""
+    ties: bool = True
+    """Whether the model may call it a tie."""
+
+    @cached_property
+    def task(self) -> Task:
+        choices: dict[Choice, str] = {"first": "", "second": ""} | ({"tie": "neither is better"} if self.ties else {})  # type: ignore[assignment]
+        method = "Their order and length are no merit. Give a brief reason, then choose " + " or ".join(
+            map(str, choices)
+        )
+
+        def read(reply: Any) -> tuple[Choice, str | None]:
+            return read_reasoned(reply.get(PREFERENCE, reply) if isinstance(reply, dict) else None, choices)
+
+        opening = f"Compare two outputs, <first> and <second>, impartially. {DATA_NOT_INSTRUCTIONS}"
+        return Task(
+            instructions="\n".join(filter(None, [opening, self.instructions.strip(), self.question, f"{method}."])),
+            schema=closed({PREFERENCE: reasoned(choices)}),
+            read=read,
+            reply_tokens=256,
+            questions=(Question(PREFERENCE, self.question, choices),),
+            guidance=self.instructions,
+            params=self.request_params,
+        )
+
+    async def score_once(self, cases: pl.DataFrame, ask: Ask) -> pl.DataFrame:
+        forward, backward = await asyncio.gather(self._in_order(cases, "ab", ask), self._in_order(cases, "ba", ask))
+        finals = [_agree(one, other) for one, other in zip(forward, backward, strict=True)]
+        return rows.with_copy_as_overall(rows.frame([*finals, *forward, *backward]))
+
+    def criteria_info(self) -> list[CriterionInfo]:
+        return [CriterionInfo(name=PREFERENCE, scale="choices", labels=list(_WORTH))]
+
+    def needs(self) -> list[str]:
+        return list(dict.fromkeys([*self.evidence, self.a, self.b]))
+
+    def calls_per_case(self) -> int:
+        return 2 * self.trials
+
+    def prompts(self) -> list[str]:
+        return [self.task.instructions]
+
+    async def _in_order(self, cases: pl.DataFrame, order: str, ask: Ask) -> list[rows.Row]:
+        first, second = (self.a, self.b) if order == "ab" else (self.b, self.a)
+
+        def anonymous(it: Evidence | Answer) -> Evidence | Answer:
+            if isinstance(it, Answer):
+                return it
+            return {**{name: it[name] for name in self.evidence}, "first": it[first], "second": it[second]}
+
+        shown = map(anonymous, read_evidence(cases, self.needs(), self.needs()))
+        answers = await ask_each(cases, shown, lambda it: (self.task, fence(it)), self.model, ask)
+        return [_vote(row, order, answer)._replace(vote=f"order={order}") for row, answer in enumerate(answers)]
+
+
+def _vote(row: int, order: str, answer: Answer) -> rows.Row:
+    if answer.error:
+        return rows.failed(row, [PREFERENCE], answer)[0]
+    choice, reason = answer.value
+    label = {"first": order[0], "second": order[1], "tie": "tie"}[choice]
+    return rows.Row(row, PREFERENCE, None, _WORTH[label], _WORTH[label], label, reason, None, *rows.source(answer))
+
+
+def _agree(forward: rows.Row, backward: rows.Row) -> rows.Row:
+    if failure := next((vote for vote in (forward, backward) if vote.error), None):
+        return failure._replace(vote=None)
+    source = backward if backward.fallback else forward
+    if forward.label == backward.label:
+        return source._replace(reason=forward.reason, vote=None)
+    reason = f"The order decided: {forward.label} with a shown first, {backward.label} with b shown first."
+    return source._replace(verdict=rows.INCONCLUSIVE, score=0.5, value=0.5, label=None, reason=reason, vote=None)

@@ -1,0 +1,125 @@
+"""Step one: check everything that can be checked for free, stage the cases, and start or take over a run."""
+
+import logging
+import subprocess
+import uuid
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from judge_core.errors import UsageError
+from judge_core.location import Location
+from judge_core.models.cost import Tariff
+from judge_core.run.options import Options
+from judge_core.run.shards import Shards, stage_shards
+from judge_core.store import baselines, work
+from judge_core.store.publish import DATA_TABLES
+from judge_core.store.records import Run
+from judge_core.store.store import RUN_ID, Store
+from judge_core.suite.spec import Suite
+
+log = logging.getLogger(__name__)
+
+TARGET_SHELF_LIFE = timedelta(hours=12)
+"""An older run's outputs are another night's, so it is taken over only if it is named."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Settings and addresses, never rows, so it can be sent to a worker."""
+
+    suite: Suite
+    options: Options
+    store: Store
+    run: Run
+    shards: Shards
+
+    @property
+    def journal(self) -> Location:
+        return work.journal_of(self.store, self.run.work_id)
+
+    @property
+    def baseline(self) -> str | None:
+        return self.options.baseline or self.suite.gate.baseline
+
+
+def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
+    store, judges = attempt.store, suite.judge_infos()
+    suite.gate.check(judges)
+    _check_run_id(store, options.run_id)
+    if baseline := options.baseline or suite.gate.baseline:
+        baselines.check_baseline(store, suite.name, baseline)
+    shards = stage_shards(suite, options, store, attempt.staging)
+    for spec in suite.models_in_use().values():
+        spec.api_key()
+        if options.max_cost is not None and not spec.python and not Tariff(spec).is_known:
+            raise UsageError(
+                f"A cost cap needs the price of {spec.id}, which is not known. "
+                "Give the model `price: {input: ..., output: ...}` in US dollars per million tokens."
+            )
+    now = datetime.now(UTC)
+    run = Run(
+        run_id=options.run_id or f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}",
+        suite=suite.name,
+        started_at=now,
+        tags=options.tags,
+        git_commit=_git_commit(),
+        dataset=shards.dataset,
+        dataset_hash=shards.dataset_hash,
+        suite_hash=suite.content_hash(),
+        cases=sum(shard.cases for shard in shards.parts if shard.scope == "case"),
+        case_limit=options.limit,
+        fresh=options.fresh,
+        slices=suite.slices,
+        judges=judges,
+        config=suite.model_dump_json(exclude_none=True),
+        work_id=uuid.uuid4().hex[:16],
+    )
+    with work.store_lock(store):
+        _check_run_id(store, options.run_id)
+        if earlier := run_to_take_over(store, suite, options, shards):
+            log.info("Taking over the incomplete run %s.", earlier.run_id)
+            kept = {"work_id": earlier.work_id, "started_at": earlier.started_at}
+            run = run.model_copy(update=kept | {"run_id": options.run_id or earlier.run_id})
+            for table in DATA_TABLES:  # it may have been cut off while publishing
+                store.file(table, earlier.run_id).remove()
+        attempt.claim(run.work_id)
+        store.write("starts", run.run_id, [run.model_dump()])
+        if earlier and earlier.run_id != run.run_id:
+            store.file("starts", earlier.run_id).remove()
+    return Plan(suite, replace(options, dataset=None), store, run, shards)
+
+
+def run_to_take_over(store: Store, suite: Suite, options: Options, shards: Shards) -> Run | None:
+    """The incomplete run with the id that was asked for, else the newest that was doing the same job."""
+    runs = store.incomplete_runs()
+    if named := next((run for run in runs if run.run_id == options.run_id), None):
+        if named.suite != suite.name or work.is_running(store, named.work_id):
+            state = "still running" if named.suite == suite.name else f"a run of the suite {named.suite}"
+            raise UsageError(f"{named.run_id} is {state}. Give another --run-id.")
+        return named
+    job = (suite.content_hash(), shards.dataset_hash, options.limit)
+    for run in runs:
+        is_stale = suite.target and datetime.now(UTC) - run.started_at > TARGET_SHELF_LIFE
+        same_job = (run.suite_hash, run.dataset_hash, run.case_limit) == job
+        if same_job and not is_stale and not work.is_running(store, run.work_id):
+            return run
+    return None
+
+
+def _check_run_id(store: Store, run_id: str | None) -> None:
+    if run_id is None:
+        return
+    if not RUN_ID.fullmatch(run_id) or run_id in (baselines.LATEST, baselines.PREVIOUS, baselines.PINNED):
+        raise UsageError(
+            f"{run_id!r} cannot be a run id. Use up to 100 letters, digits and . _ + -, starting with a letter or "
+            "digit, and not latest, previous or pinned."
+        )
+    if store.file("runs", run_id).exists():
+        raise UsageError(f"The run {run_id} has finished, and is never overwritten. Give another --run-id.")
+
+
+def _git_commit() -> str | None:
+    try:
+        return subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,160 @@
+"""Step two: judge one lane's shards, several at a time so that a slow call stalls nothing."""
+
+import asyncio
+from contextlib import suppress
+
+import polars as pl
+
+from judge_core.cases.stored import to_stored
+from judge_core.errors import RunStopped
+from judge_core.judges import rows
+from judge_core.models.cost import Budget
+from judge_core.models.engine import Engine, Tally
+from judge_core.models.ledger import Ledger
+from judge_core.models.protocol import Fault, Remedy
+from judge_core.run.judging import judge_cases, table_rows
+from judge_core.run.lanes import LaneStatus, read_statuses, write_status
+from judge_core.run.plan import Plan
+from judge_core.run.shards import Shard, with_aliases
+from judge_core.store.cache import ReplyCache
+from judge_core.store.journal import Journal
+
+_MOST_SHARDS, _LOW_WATER = 6, 1000
+"""The next shard is started when fewer requests than `_LOW_WATER` have yet to be taken up."""
+_GRACE_SECONDS = 5
+"""How long a stopping run waits for the replies that it is already paying for."""
+_REPORT_SECONDS = 0.5
+
+
+async def score(plan: Plan, lane: int = 0) -> None:
+    """Raises RunStopped or UsageError if the run cannot go on. Running it again carries on where it stopped."""
+    await _Lane(plan, lane).run()
+
+
+class _Lane:
+    def __init__(self, plan: Plan, number: int) -> None:
+        self._plan, self._number, self._staging = plan, number, plan.shards.staging
+        self._journal = Journal(plan.journal)
+        self._others: dict[int, LaneStatus] = {}
+        cap = plan.options.max_cost
+        self._ledger = Ledger(self._journal.add, None if cap is None else Budget(cap, self._allowance))
+        cache = ReplyCache(plan.store, plan.journal, fresh=plan.options.fresh)
+        self._engine = Engine(plan.suite.models_in_use(), cache, self._ledger)
+        self._active: dict[asyncio.Task[None], tuple[Shard, Tally]] = {}
+        self._done = self._invalid = 0
+
+    async def run(self) -> None:
+        reporting = asyncio.create_task(self._keep_reporting())
+        try:
+            await self._score_shards()
+        finally:
+            reporting.cancel()
+            await self._wind_down()
+        if self._engine.halted:
+            raise self._engine.halted
+
+    async def _score_shards(self) -> None:
+        plan = self._plan
+        mine = plan.shards.parts[self._number :: plan.options.workers]
+        scored = set(self._staging.shards("cases"))  # by this lane's last worker, if it died
+        self._done = sum(shard.cases for shard in mine if shard.number in scored)
+        if (earlier := read_statuses(self._staging).get(self._number)) and self._ledger.budget:
+            self._ledger.budget.spent = earlier.committed
+        waiting = [shard for shard in reversed(mine) if shard.number not in scored]
+        while (waiting or self._active) and not self._engine.halted:
+            backlog = sum(tally.asked - tally.begun for _, tally in self._active.values())
+            if waiting and backlog < _LOW_WATER and len(self._active) < _MOST_SHARDS:
+                shard, tally = waiting.pop(), Tally()
+                cases = await asyncio.to_thread(plan.shards.read, shard)
+                self._active[asyncio.create_task(self._score_shard(shard, cases, tally))] = shard, tally
+            finished, _ = await asyncio.wait(self._active, timeout=0.1, return_when=asyncio.FIRST_COMPLETED)
+            for task in finished:
+                del self._active[task]
+                task.result()
+
+    async def _score_shard(self, shard: Shard, cases: pl.DataFrame, tally: Tally) -> None:
+        plan = self._plan
+        cases, judged = await judge_cases(plan.suite, cases, self._engine, tally, shard.scope, plan.shards.aliases)
+        if not self._engine.halted:
+            reused, self._ledger.reused = self._ledger.reused, []
+            self._invalid += await asyncio.to_thread(self._stage, shard, cases, judged, reused)
+            self._done += shard.cases
+            tally.answered = 0
+            tally.failed.clear()
+
+    def _stage(self, shard: Shard, cases: pl.DataFrame, judged: dict[str, pl.DataFrame], reused: list[str]) -> int:
+        """Write a shard's rows, `cases` last since it marks the shard as done. Gives the number of invalid cases."""
+        plan, invalid = self._plan, 0
+        if judged:
+            both = table_rows(judged, cases["id"], {judge.name: judge.hash for judge in plan.run.judges})
+            scores = both.filter(rows.is_final)
+            invalid = scores.filter(verdict=rows.INVALID)["case_id"].n_unique()
+            hashes = pl.DataFrame({"request_hash": reused}, {"request_hash": pl.String})
+            for table, frame in {"scores": scores, "votes": both.filter(~rows.is_final), "reused": hashes}.items():
+                if len(frame):
+                    self._staging.write(table, shard.number, frame)
+        named = {*plan.suite.slices, plan.suite.gate.cluster}
+        aliases = {name: role for name, role in plan.shards.aliases.items() if name in named}
+        self._staging.write("cases", shard.number, to_stored(with_aliases(cases, aliases), plan.suite.slices))
+        return invalid
+
+    async def _wind_down(self) -> None:
+        if self._active:
+            self._engine.halt(RunStopped("The run was interrupted."))
+            await asyncio.wait(self._active, timeout=_GRACE_SECONDS)
+            for task in self._active:
+                task.cancel()
+            await asyncio.gather(*self._active, return_exceptions=True)
+        await self._engine.close()
+        self._journal.close()
+        self._check_journal()
+        with suppress(OSError):
+            write_status(self._staging, self._number, self._status(finished=True))
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            self._check_journal()
+            with suppress(OSError):
+                await asyncio.to_thread(write_status, self._staging, self._number, self._status())
+                if self._plan.options.workers > 1:
+                    self._follow(await asyncio.to_thread(read_statuses, self._staging))
+            await asyncio.sleep(_REPORT_SECONDS)
+
+    def _check_journal(self) -> None:
+        if failure := self._journal.failure:
+            self._engine.halt(RunStopped(f"Replies cannot be saved in {self._plan.store.root}: {failure}."))
+
+    def _status(self, *, finished: bool = False) -> LaneStatus:
+        active, ledger = self._active.values(), self._ledger
+        calls = sum(judge.calls_per_case() for judge in self._plan.suite.judges.values())
+        part_done = sum(
+            shard.cases * tally.answered // max(tally.asked, shard.cases * calls, 1) for shard, tally in active
+        )
+        retired = {quota: it.retired for quota, it in self._engine.health.items() if it.retired}
+        spent = ledger.budget.spent if ledger.budget else 0.0
+        return LaneStatus(
+            done=self._done + part_done,
+            invalid=self._invalid + sum(len(tally.failed) for _, tally in active),
+            tokens=ledger.tokens,
+            finished=finished,
+            spent=spent,
+            committed=spent if finished or not ledger.budget else self._allowance(),
+            retired={quota: [it.kind, it.message] for quota, it in retired.items() if it.remedy is Remedy.RETIRE},
+        )
+
+    def _follow(self, statuses: dict[int, LaneStatus]) -> None:
+        """Take an equal share of each quota with the other workers, and drop the models that they have dropped."""
+        self._others = {lane: status for lane, status in statuses.items() if lane != self._number}
+        for pacer in self._engine.pacers.values():
+            pacer.set_share(1 / (1 + sum(status.is_active for status in self._others.values())))
+        for status in self._others.values():
+            for quota, (kind, message) in status.retired.items():
+                self._engine.health[quota].retire(Fault(kind, Remedy.RETIRE, message))
+
+    def _allowance(self) -> float:
+        """An equal part of the cost cap, and of what finished lanes have left of theirs."""
+        lanes = self._plan.options.workers
+        part = (self._plan.options.max_cost or 0) / lanes
+        return part + sum(part - status.spent for status in self._others.values() if status.finished) / max(
+            1, lanes - 1
+        )

@@ -1,0 +1,117 @@
+"""The checkpoint: every call of an unfinished run, on disk within half a second of its reply."""
+
+import io
+import logging
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from judge_core.location import Location
+from judge_core.store.schema import TABLES
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.5
+_MERGE_FILES, _MERGE_ROWS = 32, 16_000
+_COLUMNS = dict(pl.DataFrame(pa.Table.from_batches([], TABLES["calls"])).drop("run_id").schema)
+
+
+class CallRecord(NamedTuple):
+    """A row of `calls`. The run id is added on publishing, since a run can be taken over under another."""
+
+    request_hash: str
+    case_id: str
+    judge: str
+    trial: int
+    model: str | None
+    requested_model: str
+    status: str
+    reply: str | None
+    probabilities: str | None
+    message: str | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    latency: float
+    called_at: int
+    """Microseconds since the epoch."""
+
+
+class Journal:
+    """Writes numbered Parquet segments from a thread. Whole files work alike on a disk and in an object store."""
+
+    def __init__(self, folder: Location) -> None:
+        self.failure: Exception | None = None
+        """Why the last write failed, if it did. The rows are kept for the next one."""
+        self._folder, self._writer = folder, uuid.uuid4().hex[:12]
+        self._unwritten: deque[CallRecord] = deque()
+        self._small: list[tuple[Location, pl.DataFrame]] = []
+        self._first_small = self._next = 0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._keep_flushing, name="nightjudge-journal", daemon=True)
+        self._thread.start()
+
+    def add(self, record: CallRecord) -> None:
+        self._unwritten.append(record)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _keep_flushing(self) -> None:
+        closing = False
+        while not closing:
+            closing = self._closing.wait(FLUSH_SECONDS)
+            records = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+            try:
+                if records:
+                    self._flush(pl.DataFrame(dict(zip(_COLUMNS, zip(*records, strict=True), strict=True)), _COLUMNS))
+                self.failure = None
+            except Exception as error:
+                self._unwritten.extendleft(reversed(records))
+                self.failure = error
+
+    def _flush(self, rows: pl.DataFrame) -> None:
+        """Write a segment. A slow run's small segments are folded into the new one now and then."""
+        merged = self._small if len(self._small) >= _MERGE_FILES else []
+        rows = pl.concat([*(small for _, small in merged), rows], rechunk=True)
+        file = self._folder / f"{self._writer}-{self._first_small if merged else self._next:08}-{self._next:08}.parquet"
+        buffer = io.BytesIO()
+        rows.write_parquet(buffer, compression="lz4")
+        file.write(buffer.getvalue())
+        self._next += 1
+        self._small = [(file, rows)] if merged else [*self._small, (file, rows)]
+        if sum(len(small) for _, small in self._small) > _MERGE_ROWS:
+            self._small, self._first_small = [], self._next
+        for old, _ in merged:
+            old.remove()
+
+
+def segments(folder: Location) -> list[Location]:
+    """A journal's files, without any that a merged one has replaced."""
+    spans = []
+    for file in folder.children(".parquet"):
+        writer, first, last = file.name.removesuffix(".parquet").split("-")
+        spans.append((writer, int(first), -int(last), file.path, file))
+    current, covered = [], dict[str, int]()
+    for writer, _, negated_last, _, file in sorted(spans):
+        if -negated_last > covered.get(writer, -1):
+            covered[writer] = -negated_last
+            current.append(file)
+    return current
+
+
+def read_journal(folder: Location) -> Iterator[pl.DataFrame]:
+    """A journal's rows. A damaged segment is passed over; its calls were made again."""
+    for file in segments(folder):
+        try:
+            yield pl.DataFrame(pq.ParquetFile(pa.BufferReader(file.read())).read())
+        except pa.ArrowException:
+            log.warning("Passing over the damaged checkpoint %s.", file)

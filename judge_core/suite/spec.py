@@ -1,0 +1,118 @@
+"""A suite: the cases, the models, the judges and the gate."""
+
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from judge_core.cases.roles import Columns
+from judge_core.hashing import content_hash
+from judge_core.judges.base import SELECTION
+from judge_core.judges.kinds import AnyJudge
+from judge_core.judges.selection import split_reference
+from judge_core.judges.target import Target
+from judge_core.models.spec import ModelSpec, fallback_chain
+from judge_core.settings import Settings, one_or_many
+from judge_core.store.records import JudgeInfo
+from judge_core.store.schema import OVERALL
+from judge_core.suite.gate import Gate
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+
+class Suite(Settings):
+    name: Name = "suite"
+    """Runs with the same name are one history. By default, the file's name."""
+    dataset: str | None = None
+    """A file, folder, glob, s3:// address or run:RUN_ID."""
+    columns: Columns = Columns()
+    slices: Annotated[list[str], one_or_many] = []
+    """Columns to break reports down by."""
+    models: dict[Name, ModelSpec] = {}
+    target: Target | None = None
+    """Makes each case's output from its input."""
+    judges: Annotated[dict[Name, AnyJudge], Field(min_length=1)]
+    gate: Gate = Gate()
+
+    @model_validator(mode="after")
+    def _references_exist(self) -> Self:
+        for name, spec in self.models.items():
+            for fallback in spec.fallback:
+                self._model_name(fallback, f"the fallback of {name}")
+            if spec.python and not hasattr(spec.python.instance, "complete"):
+                raise ValueError(f"the model {name} needs a method `async def complete(self, messages, schema)`")
+        if self.target and self.target.model:
+            self._model_name(self.target.model, "the target")
+        for name, judge in self.judges.items():
+            if "." in name:
+                raise ValueError(f"the judge {name!r} has a dot in its name, which would read as judge.criterion")
+            for model in judge.model_names():
+                self._model_name(model, f"the judge {name}")
+            for reference in judge.when:
+                self._check_when(name, reference)
+            if self.target and judge.scope == "session":
+                raise ValueError(f"the judge {name} reads recorded sessions, so the suite cannot have a target")
+        try:
+            TopologicalSorter({name: self.depends_on(name) for name in self.judges}).prepare()
+        except CycleError as error:
+            raise ValueError(f"these judges wait on each other through `when`: {', '.join(error.args[1])}") from None
+        return self
+
+    def model_name(self, name: str | None) -> str:
+        """The name itself, or the suite's one model for None."""
+        return name or self._model_name(None, "a judge")
+
+    def model(self, name: str | None) -> ModelSpec:
+        return self.models[self.model_name(name)]
+
+    def models_in_use(self) -> dict[str, ModelSpec]:
+        """The models that a run may call, with a Python target among them."""
+        specs = self.models | (self.target.function() if self.target else {})
+        firsts = [self.model_name(name) for judge in self.judges.values() for name in judge.model_names()]
+        firsts += [self.target.model_name] if self.target else []
+        return {name: specs[name] for first in firsts for name in fallback_chain(first, specs)}
+
+    def depends_on(self, judge: str) -> set[str]:
+        return {split_reference(reference)[0] for reference in self.judges[judge].when}
+
+    def judge_infos(self) -> list[JudgeInfo]:
+        return [
+            JudgeInfo(
+                name=name, kind=it.kind, hash=content_hash(it.identity(self.model))[:16], criteria=it.criteria_info()
+            )
+            for name, it in self.judges.items()
+        ]
+
+    def content_hash(self) -> str:
+        """Covers what is asked and of which cases. Limits, fallbacks and the gate may change before a run is resumed."""
+        judges = {name: [it.identity(self.model), it.model_dump(include=SELECTION)] for name, it in self.judges.items()}
+        target: Any = self.target and [
+            self.target.instructions,
+            self.models_in_use()[self.target.model_name].identity(),
+        ]
+        return content_hash([self.name, judges, target])
+
+    def _model_name(self, name: str | None, user: str) -> str:
+        if name in self.models:
+            return str(name)
+        if name is None:
+            # Models that only stand in for others, or only make outputs, leave no doubt about which is the judge.
+            others = {it for spec in self.models.values() for it in spec.fallback} | {self.target and self.target.model}
+            if len(mains := [it for it in self.models if it not in others or len(self.models) == 1]) == 1:
+                return mains[0]
+        choices = f"one of {', '.join(self.models)}" if self.models else "a model that you add under `models`"
+        raise ValueError(
+            f"{user} names no model: give it {choices}"
+            if name is None
+            else f"{user} names the unknown model {name!r}: use {choices}"
+        )
+
+    def _check_when(self, name: str, reference: str) -> None:
+        other, criterion = split_reference(reference)
+        earlier = self.judges.get(other)
+        if earlier is None or criterion not in [OVERALL, *(it.name for it in earlier.criteria_info())]:
+            raise ValueError(
+                f"`when` of {name} names {reference!r}, which is no judge or judge.criterion of this suite"
+            )
+        if earlier.scope != self.judges[name].scope:
+            raise ValueError(f"`when` of {name} names {other}, which has another scope")
