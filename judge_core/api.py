@@ -61,7 +61,7 @@ async def ajudge(
     """
     case |= {"context": context} if context is not None else {}
     given = {"judges": {"judge": _as_judge(criteria, case)}, "models": _as_models(model)}
-    suite = load_suite(given)
+    suite = load_suite(given, Store())
     dataset = Dataset([{"id": "case", **case}], suite.columns)
     (cases,) = dataset.batches(1, 1)
     aliases = check_against(suite, dataset, cases)
@@ -124,7 +124,7 @@ async def arun_suite(
 
 
 def _run(suite: SuiteSource, options: Options, store: Store, steps: Steps) -> RunResult:
-    return RunResult(store, execute(load_suite(suite), options, store, steps, [log_lines]))
+    return RunResult(store, execute(load_suite(suite, store), options, store, steps, [log_lines]))
 
 
 def _as_judge(criteria: JudgeSource, case: Mapping[str, Any]) -> Any:

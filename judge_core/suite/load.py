@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from judge_core.errors import UsageError
 from judge_core.location import Location
+from judge_core.store.store import Store
 from judge_core.suite.spec import Suite
 from judge_core.suite.yaml_file import read_yaml
 
@@ -20,7 +21,7 @@ SuiteSource = Suite | Mapping[str, Any] | str | os.PathLike[str]
 _MOST_PROBLEMS = 8
 
 
-def load_suite(source: SuiteSource) -> Suite:
+def load_suite(source: SuiteSource, store: Store) -> Suite:
     """Paths in a file are relative to it. `JUDGE_MODEL` overrides the id of the first model."""
     if isinstance(source, Suite):
         suite = source

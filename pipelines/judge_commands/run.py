@@ -34,7 +34,8 @@ def run(args: Namespace) -> int:
     from pipelines.judge_prefect import api_is_configured
 
     given = {name: getattr(args, name) for name in Options.__dataclass_fields__}
-    suite, options, store = load_suite(args.suite), Options(**given), Store(args.store)
+    store = Store(args.store)
+    suite, options = load_suite(args.suite, store), Options(**given)
     if args.dry_run:
         from judge_core.run.dry_run import dry_run
 
