@@ -86,7 +86,7 @@ def _fetch(model: str, name: str) -> Path:
 
 
 def _unusable(message: str) -> Fault:
-    return Fault("unavailable", Remedy.ABORT, message)
+    return Fault("model_unusable", Remedy.ABORT, message)
 
 
 def _convert(model: str, target: Path) -> None:

@@ -109,7 +109,7 @@ def test_a_folder_that_is_no_flan_t5_stops_the_run(tiny, name, content, message)
         (tiny / name).write_text(content)
     with pytest.raises(Fault, match=message) as raised:
         replies(EmbeddedModel(str(tiny)), call(SUPPORTED))
-    assert raised.value.remedy is Remedy.ABORT
+    assert (raised.value.kind, raised.value.remedy) == ("model_unusable", Remedy.ABORT)
 
 
 def test_a_cache_folder_that_cannot_be_written_is_named(tiny, tmp_path):
