@@ -50,7 +50,9 @@ def how_to_accept(store: Store, run: Run, gate: Gate, baseline: Run | None) -> l
     if run.case_limit is not None or run.status != "complete":
         return []
     note = f"If this is as intended, make it the baseline with {command(store, 'accept', run.run_id)}"
-    if baseline and gate.baseline is None and (tags := baselines.tags_of(store, baseline)):
+    if baseline and gate.baseline == baseline.run_id:
+        note += ", and set gate.baseline to it or to previous"
+    elif baseline and (tags := baselines.tags_of(store, baseline)) and gate.baseline not in tags:
         note += f", and add `--tag {tags[0]}` to move that tag too"
     return [note + "."]
 

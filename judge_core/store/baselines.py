@@ -51,9 +51,12 @@ def find_baseline(store: Store, run: Run, ref: str) -> Run | None:
 
 
 def check_baseline(store: Store, suite: str, ref: str) -> None:
-    """Refuse, before anything is spent, a baseline that `find_baseline` would refuse."""
-    if ref not in (PREVIOUS, PINNED, LATEST):
-        _named(store, suite, ref, besides="")
+    """Refuse, before anything is spent, a name that stands for no baseline."""
+    if ref in (PREVIOUS, LATEST) or (ref == PINNED and not store.names("runs")):
+        return
+    # A suite's first night has nothing to pin. After it, a gate that compares with nothing would pass for ever.
+    if _named(store, suite, ref, besides="") is None and (last := _named(store, suite, LATEST, besides="")):
+        raise UsageError(f"No run of {suite} is pinned. Pin one first: nightjudge accept {last.run_id} --tag {PINNED}")
 
 
 def accept(store: Store, run: Run, tag: str | None = None) -> str | None:

@@ -66,10 +66,14 @@ def test_accepting_moves_the_tag_that_the_gate_uses(results, night, baseline):
 
 def test_what_cannot_be_a_baseline_is_refused(results, night):
     trial, cut = night("trial", case_limit=10), night("cut", status="incomplete")
+    check_baseline(results, "support-bot", "pinned")
+    full = night("full")
+    with pytest.raises(UsageError, match="nightjudge accept full --tag pinned"):
+        check_baseline(results, "support-bot", "pinned")
     for ref, cause in (("nightly", "no run or tag 'nightly'"), ("cut", "incomplete"), ("../x", "no run or tag")):
         with pytest.raises(UsageError, match=cause):
             check_baseline(results, "support-bot", ref)
-    for run, tag, cause in ((trial, None, "trial"), (cut, None, "incomplete"), (night("full"), "trial", "names a run")):
+    for run, tag, cause in ((trial, None, "trial"), (cut, None, "incomplete"), (full, "trial", "names a run")):
         with pytest.raises(UsageError, match=cause):
             accept(results, run, tag)
 

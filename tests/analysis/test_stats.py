@@ -69,11 +69,13 @@ def test_false_alarms_over_every_possible_outcome_stay_within_alpha(alpha):
 def test_intervals_are_wilsons_for_shares_and_the_normal_one_for_many_scores(results):
     connection = results.connect()
     for passed, n in [(0, 10), (3, 10), (10, 10), (83, 100)]:
-        ends = connection.sql(f"select share_end({passed} / {n}, {n}, 0), share_end({passed} / {n}, {n}, 1)").fetchone()
+        ends = connection.sql(
+            f"select share_end({passed} / {n}, {n}, 0), share_end({passed} / {n}, {n}, 1)"
+        ).fetchall()[0]
         assert ends == pytest.approx(tuple(scipy_stats.binomtest(passed, n).proportion_ci(method="wilson")))
     scores = np.random.default_rng(0).integers(0, 5, 20_000) / 4
     ends = [
-        connection.sql(f"select interval_end({scores.mean()}, {scores.var()}, 20000, {edge})").fetchone()[0]
+        connection.sql(f"select interval_end({scores.mean()}, {scores.var()}, 20000, {edge})").fetchall()[0][0]
         for edge in (0, 1)
     ]
     assert ends == pytest.approx(tuple(scipy_stats.ttest_1samp(scores, 0).confidence_interval()), abs=1e-4)
