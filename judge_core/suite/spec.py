@@ -4,6 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from judge_core.cases.roles import Columns
 from judge_core.hashing import content_hash
@@ -18,6 +19,18 @@ from judge_core.store.schema import OVERALL
 from judge_core.suite.gate import Gate
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+CHANGED = "+changed"
+
+
+class SavedAs(Settings):
+    """The saved version that a judge came from."""
+
+    reference: str
+    hash: str
+
+    def label(self, hash: str) -> str:
+        """What a run records, given the hash that the judge has in it."""
+        return self.reference if hash == self.hash else self.reference + CHANGED
 
 
 class Suite(Settings):
@@ -33,6 +46,8 @@ class Suite(Settings):
     """Makes each case's output from its input."""
     judges: Annotated[dict[Name, AnyJudge], Field(min_length=1)]
     gate: Gate = Gate()
+    versions: SkipJsonSchema[dict[str, SavedAs]] = {}
+    """Filled in on loading, for the judges that say `use`."""
 
     @model_validator(mode="after")
     def _references_exist(self) -> Self:
@@ -76,12 +91,12 @@ class Suite(Settings):
         return {split_reference(reference)[0] for reference in self.judges[judge].when}
 
     def judge_infos(self) -> list[JudgeInfo]:
-        return [
-            JudgeInfo(
-                name=name, kind=it.kind, hash=content_hash(it.identity(self.model))[:16], criteria=it.criteria_info()
-            )
-            for name, it in self.judges.items()
-        ]
+        infos = []
+        for name, it in self.judges.items():
+            hash = content_hash(it.identity(self.model))[:16]
+            version = self.versions[name].label(hash) if name in self.versions else None
+            infos.append(JudgeInfo(name=name, kind=it.kind, hash=hash, version=version, criteria=it.criteria_info()))
+        return infos
 
     def content_hash(self) -> str:
         """Covers what is asked and of which cases. Limits, fallbacks and the gate may change before a run is resumed."""

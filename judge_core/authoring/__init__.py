@@ -1,0 +1,1 @@
+"""Making and changing judges: saved versions in a suite, trials, and drafts written by a model."""
