@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
                 print(f"\n--- {role} ---\n{defuse(text)}")
         return EXIT["pass"]
     if args.prefect or options.workers > 1 or api_is_configured():
-        from pipelines.judge_flow import run_flow
+        from pipelines.judge_prefect import run_flow
 
         return present(args, run_flow(args.suite, args.store, **given))
     return present(args, execute(suite, options, store, Steps(), [on_stderr]))

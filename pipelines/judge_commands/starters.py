@@ -21,9 +21,8 @@ def register(commands: Commands) -> None:
 
 
 def demo(args: Namespace) -> int:
-    from pipelines.judge_flow import run_flow
-
     from judge_core.store.store import Store
+    from pipelines.judge_prefect import run_flow
 
     folder, stamp, store = ROOT / "data" / "demo", f"{datetime.now(UTC):%Y%m%d-%H%M%S}", Store(args.store)
     outcome = None

@@ -1,0 +1,70 @@
+"""The Prefect flow: plan, score and finish as tasks, with the report as an artifact and the gate as the state."""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import fields
+from typing import Any, get_type_hints
+
+from pipelines.judge_prefect import run_flow, switch_off_analytics
+
+switch_off_analytics()
+
+from prefect import flow  # noqa: E402
+from prefect.states import Completed, Failed, State  # noqa: E402
+
+from judge_core.errors import RunStopped, UsageError  # noqa: E402
+from judge_core.run.driver import Steps, execute  # noqa: E402
+from judge_core.run.finish import Outcome  # noqa: E402
+from judge_core.run.options import Options  # noqa: E402
+from judge_core.run.progress import Display, log_lines  # noqa: E402
+from judge_core.store.store import Store  # noqa: E402
+from judge_core.suite.load import load_suite  # noqa: E402
+from pipelines import judge_tasks as tasks  # noqa: E402
+from pipelines import judge_ui as ui  # noqa: E402
+
+__all__ = ["GateNotPassed", "judge_suite", "run_flow"]
+
+display: ContextVar[Display] = ContextVar("display", default=log_lines)
+"""How progress is shown besides the artifact. The command line has a bar."""
+
+
+class GateNotPassed(Exception):
+    """The run is complete and stored, and its verdict is `fail` or `undecided`."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return str(self.outcome.run.note)
+
+
+def _with_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Spell `**options` out as the fields of Options, so that Prefect checks each and its UI has a box for each."""
+    types, usual = get_type_hints(Options) | {"dataset": str | None}, Options()
+    *named, _ = inspect.signature(function).parameters.values()
+    for name in (field.name for field in fields(Options)):
+        kind = inspect.Parameter.KEYWORD_ONLY
+        named.append(inspect.Parameter(name, kind, default=getattr(usual, name), annotation=types[name]))
+    function.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    function.__annotations__ = {it.name: it.annotation for it in named}
+    return function
+
+
+@flow(name="nightjudge", persist_result=False)
+@_with_options
+def judge_suite(suite: str, store: str | None = None, **options: Any) -> State[Any]:
+    """Judge a suite's cases, store the scores and apply the gate. The options are those of `nightjudge run`."""
+    ui.show_log()
+    steps = Steps(plan=tasks.plan_step, score=tasks.score_step, finish=tasks.finish_step)
+    try:
+        results = Store(store)
+        outcome = execute(load_suite(suite, results), Options(**options), results, steps, [display.get(), ui.progress])
+    except (UsageError, RunStopped) as error:
+        return tasks.failed(error)
+    ui.publish(outcome)
+    if outcome.run.verdict == "pass":
+        return Completed(message=outcome.run.note, data=outcome)
+    name = "GateFailed" if outcome.run.verdict == "fail" else "Undecided"
+    return Failed(name=name, message=outcome.run.note, data=GateNotPassed(outcome))

@@ -1,0 +1,63 @@
+"""A run's steps as Prefect tasks."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Failed, State
+from prefect.utilities.annotations import quote
+
+from judge_core.blocking import run_blocking
+from judge_core.errors import RunStopped, UsageError
+from judge_core.run.finish import Outcome, finish
+from judge_core.run.options import Options
+from judge_core.run.plan import Plan, make_plan
+from judge_core.run.score import score
+from judge_core.store.work import Attempt
+from judge_core.suite.spec import Suite
+from pipelines import judge_ui as ui
+
+
+def failed(error: UsageError | RunStopped) -> State[Any]:
+    """Returned instead of raised, since Prefect logs a traceback for whatever is raised. The caller still gets it."""
+    return Failed(name="BadInput" if isinstance(error, UsageError) else "Stopped", message=str(error), data=error)
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _step(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    ui.show_log()
+    try:
+        return function(*arguments)
+    except (UsageError, RunStopped) as error:
+        return failed(error)
+
+
+def _call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    return _step.with_options(name=name)(function, quote(arguments), return_state=True).result()
+
+
+def plan_step(suite: Suite, options: Options, attempt: Attempt) -> Plan:
+    plan: Plan = _call("plan", make_plan, suite, options, attempt)
+    ui.name_run(plan)
+    return plan
+
+
+def score_step(plan: Plan) -> None:
+    _call("score", _score_lane, plan, 0)
+
+
+def finish_step(plan: Plan) -> Outcome:
+    outcome: Outcome = _call("finish", finish, plan)
+    return outcome
+
+
+def _score_lane(plan: Plan, lane: int) -> None:
+    context = copy_context()  # through which log lines find their task run
+
+    async def in_context() -> None:
+        await asyncio.create_task(score(plan, lane), context=context)
+
+    run_blocking(in_context())

@@ -1,0 +1,66 @@
+"""What Prefect's UI shows of a run: its name, log lines, progress and report."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from prefect import get_client
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.logging.handlers import APILogHandler
+from prefect.runtime import flow_run
+
+from judge_core.analysis.render.text import render
+from judge_core.run.finish import Outcome
+from judge_core.run.plan import Plan
+from judge_core.run.progress import Progress
+
+log = logging.getLogger("judge_core")
+
+_PROGRESS_SECONDS = 5
+
+
+class _ToRun(APILogHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if TaskRunContext.get() or FlowRunContext.get():
+            super().emit(record)
+
+
+def show_log() -> None:
+    """From now on, what judge_core logs inside a run goes to that run's logs too."""
+    if not any(isinstance(handler, APILogHandler) for handler in log.handlers):
+        log.addHandler(_ToRun())
+    log.setLevel(log.level or logging.INFO)
+
+
+def name_run(plan: Plan) -> None:
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_name(flow_run.id, f"{plan.run.suite} {plan.run.run_id}")
+
+
+@contextmanager
+def progress(plan: Plan) -> Iterator[Callable[[Progress], None]]:
+    artifact = create_progress_artifact(0, description="Starting.")
+    due, latest = 0.0, None
+
+    def send(it: Progress) -> None:
+        update_progress_artifact(artifact, 100 * it.done / it.total, str(it))
+
+    def show(it: Progress) -> None:
+        nonlocal due, latest
+        latest = it
+        if it.seconds >= due:
+            due = it.seconds + _PROGRESS_SECONDS
+            send(it)
+
+    yield show
+    if latest:
+        send(latest)
+
+
+def publish(outcome: Outcome) -> None:
+    """Each under a key of the suite's, so that the UI keeps the nights together."""
+    suite = re.sub(r"[^a-z0-9]+", "-", outcome.run.suite.lower()).strip("-") or "suite"
+    for kind, document in zip(("report", "comparison"), outcome.documents, strict=False):
+        create_markdown_artifact(render([document], "markdown"), f"{suite}-{kind}")
