@@ -99,4 +99,34 @@ TABLES: dict[str, pa.Schema] = {
     # A run's record as it stood before it finished. The `runs` view shows it until `runs/` has the run.
     "starts": _RUN,
     "accepted": table_schema(run_id=TEXT, suite=TEXT, tag=TEXT, accepted_at=TIME),
+    # A file is named after its run's work id, and is written anew as each delivery starts and ends.
+    "actions": table_schema(
+        run_id=TEXT,
+        suite=TEXT,
+        action=TEXT,
+        event=TEXT,
+        target=TEXT,
+        status=TEXT,
+        cases=COUNT,
+        message=TEXT,
+        fired_at=TIME,
+    ),
+    "calibrations": table_schema(
+        run_id=TEXT,
+        judge=TEXT,
+        judge_hash=TEXT,
+        criterion=TEXT,
+        measure=TEXT,
+        uncorrected=NUMBER,
+        corrected=NUMBER,
+        corrected_low=NUMBER,
+        corrected_high=NUMBER,
+        labelled=COUNT,
+        kappa=NUMBER,
+        labels=TEXT,
+        calibrated_at=TIME,
+    ),
+    "thresholds": table_schema(
+        judge_hash=TEXT, label=TEXT, confidence=NUMBER, target=NUMBER, run_id=TEXT, against=TEXT, saved_at=TIME
+    ),
 }

@@ -15,6 +15,15 @@ select * from read_parquet(getvariable('store') || '/calls/*.parquet', hive_part
 create or replace view accepted as
 select * from read_parquet(getvariable('store') || '/accepted/*.parquet', hive_partitioning = false);
 
+create or replace view calibrations as
+select * from read_parquet(getvariable('store') || '/calibrations/*.parquet', hive_partitioning = false);
+
+create or replace view thresholds as
+select * from read_parquet(getvariable('store') || '/thresholds/*.parquet', hive_partitioning = false);
+
+create or replace view actions as
+select * from read_parquet(getvariable('store') || '/actions/*.parquet', hive_partitioning = false);
+
 -- One row per run: its final record or, until it has one, the record of its start.
 create or replace view runs as
 with finished as (
