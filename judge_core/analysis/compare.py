@@ -6,7 +6,7 @@ import polars as pl
 
 from judge_core.analysis.differences import WHOLE, with_tests
 from judge_core.analysis.document import Document, Table
-from judge_core.analysis.pair_checks import PairChecks, left_out
+from judge_core.analysis.pair_checks import PairChecks, Row, left_out
 from judge_core.analysis.report import TOP, in_suite_order, incomplete, require_rows
 from judge_core.analysis.wording import command, count, findings, gravest, measure, some
 from judge_core.store.queries import QUICK, Queries
@@ -29,7 +29,7 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
     - `labels`: judge, criterion, label, paired, base_share, new_share, shift*, gained, lost.
     - `flipped`: case_id, judge, criterion, base_verdict, new_verdict, base_score, new_score, input, base_output,
       new_output, base_reason, new_reason. At most `top`.
-    - `invalid`: judge, base_invalid, new_invalid, base_empty, new_empty, and how many cases went each way.
+    - `invalid`: judge, base, new, became, ceased: how many cases are invalid in each run, and went each way.
     - `changes`: change (removed, edited, added), case_id, input. At most `top` of each.
     """
     title = f"{new.suite}: {new.run_id} against {base.run_id}"
@@ -46,8 +46,9 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
         differences = in_suite_order(with_tests(queries.rows("compare/differences"), new, gate), new)
         invalid, changes = queries.rows("compare/invalid"), queries.rows("compare/changes")
         labels, flipped = in_suite_order(queries.rows("compare/labels"), new), queries.rows("compare/flipped")
+        empty = queries.rows("compare/empty").row(0, named=True)
     changed = {"added": 0, "removed": 0, "edited": 0} | dict(changes["change", "cases"].rows())
-    checks = list(PairChecks(base, new, gate, differences, invalid))
+    checks = list(PairChecks(base, new, gate, differences, invalid, empty))
     flips = differences.filter(WHOLE, ~pl.col("repeats")).select(
         pl.sum_horizontal("newly_failing", "newly_passing").sum()
     )
@@ -69,18 +70,12 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
             limit=top or 5,
             total=flips.item() if flips.item() > (top or TOP) else None,
         ),
-        Table(
-            "invalid",
-            "Invalid results among shared cases",
-            invalid,
-            columns=("judge", "base_invalid", "new_invalid", "base_empty", "new_empty"),
-            limit=None if invalid["new_invalid"].sum() else 0,
-        ),
+        Table("invalid", "Invalid results among shared cases", invalid, limit=None if invalid["new"].sum() else 0),
         Table("changes", "Changes to the dataset", changes.drop("cases"), limit=top or 5, total=sum(changed.values())),
     ]
     return Document(
         title,
-        findings(checks) or _all_clear(base, differences, invalid),
+        findings(checks) or _all_clear(base, differences, invalid, empty),
         gravest(check.verdict for check in checks),
         facts | changed,
         list(_notes(store, base, new, differences)),
@@ -118,19 +113,16 @@ def _differences(rows: pl.DataFrame, gate: Gate) -> Table:
     )
 
 
-def _all_clear(base: Run, differences: pl.DataFrame, invalid: pl.DataFrame) -> str:
+def _all_clear(base: Run, differences: pl.DataFrame, invalid: pl.DataFrame, empty: Row) -> str:
     """The sentence for a pass. It owns up to anything that went the wrong way."""
     whole = differences.filter(WHOLE, ~pl.col("repeats"))
     sentences = [f"No regression against {base.run_id} on {count(max(whole['paired']), 'paired case')}."]
     for change, words in (("better", "Clearly better"), ("tolerated", "Lower, within the tolerance")):
         if names := [measure(*row) for row in whole.filter(change=change)["judge", "criterion"].rows()]:
             sentences.append(f"{words}: {some(names)}.")
-    for kind, words in (("empty", "empty outputs"), ("invalid", "cases that could not be judged")):
-        risen = invalid.filter(pl.col(f"new_{kind}") > pl.col(f"base_{kind}"))[f"base_{kind}", f"new_{kind}"]
-        if not risen.is_empty():
-            sentences.append("But {} rose from {:,} to {:,}.".format(words, *risen.row(0)))
-            break
-    return " ".join(sentences)
+    counts = [("empty outputs", empty), *(("cases that could not be judged", row) for row in invalid.rows(named=True))]
+    rises = [f"But {what} rose from {n['base']:,} to {n['new']:,}." for what, n in counts if n["new"] > n["base"]]
+    return " ".join(sentences + rises[:1])
 
 
 def _notes(store: Store, base: Run, new: Run, differences: pl.DataFrame) -> Iterator[str]:

@@ -37,6 +37,7 @@ class PairChecks:
     gate: Gate
     differences: pl.DataFrame
     invalid: pl.DataFrame
+    empty: Row
 
     def __iter__(self) -> Iterator[Check]:
         judges = {judge.name for judge in self.new.judges}
@@ -48,6 +49,7 @@ class PairChecks:
                 gone = f"The judge {judge.name} is in the baseline but not in this run."
                 pairing.append(Check(f"{judge.name}: comparable", "undecided", gone))
         yield from self._regressions()
+        yield self._empty()
         yield from pairing
         yield from map(self._invalid, self.invalid.iter_rows(named=True))
         if not self.differences["paired"].sum() and all(check.verdict == "pass" for check in pairing):
@@ -104,18 +106,23 @@ class PairChecks:
         return (pl.col("removed") * trial + pl.col("now_skipped") * chooses).alias("excused")
 
     def _invalid(self, row: Row) -> Check:
-        """An empty output is the system's doing, not noise in the judge, so the first ones to appear are enough."""
-        judge, title = row["judge"], f"{row['judge']}: invalid results"
-        if self._clear_rise(row["became_empty"], row["became_filled"]) or row["new_empty"] > row["base_empty"] == 0:
-            return Check(title, "undecided", f"Empty outputs rose from {row['base_empty']:,} to {row['new_empty']:,}.")
-        numbers = f"from {row['base_invalid']:,} to {row['new_invalid']:,}"
-        if self._clear_rise(row["became_invalid"], row["became_valid"]):
-            return Check(title, "undecided", f"Cases that {judge} could not judge rose {numbers}.")
-        return Check(title, "pass", f"Cases that {judge} could not judge went {numbers}.")
+        title, what = f"{row['judge']}: invalid results", f"Cases that {row['judge']} could not judge"
+        return _count_check(title, what, row, doubtful=self._clear_rise(row))
 
-    def _clear_rise(self, became: int, ceased: int) -> bool:
+    def _empty(self) -> Check:
+        """An empty output is the system's doing, not noise in the judge, so the first ones to appear are enough."""
+        first = self.empty["new"] > self.empty["base"] == 0
+        return _count_check("empty outputs", "Empty outputs", self.empty, first or self._clear_rise(self.empty))
+
+    def _clear_rise(self, row: Row) -> bool:
         """McNemar's test, uncorrected so as to err towards doubt: three new ones against none are enough."""
-        return became - ceased > max(NormalDist().inv_cdf(1 - self.gate.alpha), 0) * math.sqrt(became + ceased)
+        noise = max(NormalDist().inv_cdf(1 - self.gate.alpha), 0) * math.sqrt(row["became"] + row["ceased"])
+        return bool(row["became"] - row["ceased"] > noise)
+
+
+def _count_check(title: str, what: str, row: Row, doubtful: bool) -> Check:
+    moved = "rose" if row["new"] > row["base"] else "went"
+    return Check(title, "undecided" if doubtful else "pass", f"{what} {moved} from {row['base']:,} to {row['new']:,}.")
 
 
 def left_out(row: Row) -> str:

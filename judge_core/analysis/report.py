@@ -8,6 +8,7 @@ import polars as pl
 
 from judge_core.analysis.document import Document, Table
 from judge_core.analysis.run_checks import coverage_checks, expectation_check, floor_checks
+from judge_core.calibration.reported import trust
 from judge_core.errors import UsageError
 from judge_core.store.queries import QUICK, Queries
 from judge_core.store.records import JudgeInfo, Run
@@ -39,6 +40,8 @@ def report(
 
     - `summary`: judge, criterion, cases, judged, coverage, mean*, pass_rate*, passed, failed, inconclusive, invalid,
       skipped, fallback_share. A star marks a column with `_low` and `_high`.
+    - `corrected`, once calibrated: judge, criterion, measure, uncorrected, corrected*, labelled, kappa.
+    - `cascade`: judge, cases, accepted, audited, disagreed, accepted_share, disagreement*, target, drifted.
     - `slices`: the same, with slice and slice_value.
     - `distribution`: judge, criterion, score, label, cases, share.
     - `pairwise`: judge, win_rate*, cases, a_wins, b_wins, ties, inconclusive, consistency*, first_position.
@@ -67,14 +70,16 @@ def report(
         checks = list(coverage_checks(run, gate, summary.rows, errors.rows))
         if gate.min_score is not None or gate.min_pass_rate is not None:
             checks += floor_checks(run, gate, queries.rows("report/floors"))
-        tables = [summary, slices, _distribution(queries, run), *_votes(queries, run, summary.rows, contents["votes"])]
+        trusted, advice = trust(queries, store, run)
+        tables = [summary, *trusted, slices, _distribution(queries, run)]
+        tables += _votes(queries, run, summary.rows, contents["votes"])
         if contents["expectations"]:
             unmet = queries.rows("report/expected")
             checks.append(expectation_check(contents["expectations"], unmet))
             tables.append(_expected(unmet))
         cost = _cost(queries)
         tables += [_worst(queries, below, top), errors, _models(queries), cost, _trend(queries, store, run)]
-    notes = list(_notes(gate, summary.rows, contents["clustered"]))
+    notes = [*_notes(gate, summary.rows, contents["clustered"]), *advice]
     return Document(title, run.note or "", run.verdict, _facts(run) | _spending(cost.rows), notes, tables, checks)
 
 

@@ -2,8 +2,10 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from judge_core.analysis.document import Check
+from judge_core.errors import UsageError
 from judge_core.store.records import GateVerdict
 from judge_core.store.schema import OVERALL
 from judge_core.store.store import Store
@@ -47,5 +49,7 @@ def decimals(*values: float) -> int:
 
 def command(store: Store, *words: str) -> str:
     """A command to paste, in backticks."""
-    elsewhere = [] if store.root == Store().root else ["--store", str(store.root)]
+    elsewhere = ["--store", str(store.root)]
+    with suppress(UsageError):  # the default store may be one that cannot be opened
+        elsewhere = [] if store.root == Store().root else elsewhere
     return f"`{shlex.join(['nightjudge', *words, *elsewhere])}`"

@@ -5,5 +5,5 @@ from tests.synthetic import new_store
 
 @pytest.fixture
 def results(tmp_path):
-    """An empty store."""
-    return new_store(tmp_path / "results")
+    """An empty store, which is not the default one."""
+    return new_store(tmp_path / "store")

@@ -127,7 +127,6 @@ def test_a_cascades_routing_is_comparable_but_a_panel_without_a_member_is_not(re
 @pytest.mark.parametrize(
     ("lost", "verdict", "said"),
     [
-        (["empty_output"], "undecided", "Empty outputs rose from 0 to 1."),
         (["timeout"] * 3, "undecided", "could not judge rose from 0 to 3."),
         (["timeout"], "pass", "But cases that could not be judged rose from 0 to 1."),
         (["skipped"] * 60, "undecided", "60 now skipped"),
@@ -135,6 +134,19 @@ def test_a_cascades_routing_is_comparable_but_a_panel_without_a_member_is_not(re
 )
 def test_lost_results_never_read_as_no_change(nights, lost, verdict, said):
     document = nights([4] * 100, lost + [4] * (100 - len(lost)))
+    assert document.verdict == verdict
+    assert said in document.headline
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "said"),
+    [
+        (["Yes."] * 3, ["Yes.", " Yes.", " \n"], "undecided", "Empty outputs rose from 0 to 1."),
+        (["", "Yes.", "Yes."], ["Yes.", None, ""], "pass", "But empty outputs rose from 1 to 2."),
+    ],
+)
+def test_empty_outputs_are_noticed_even_if_no_judge_minds(nights, before, after, verdict, said):
+    document = nights([4] * 3, [4] * 3, both={"cases": {"output": before}}, cases={"output": after})
     assert document.verdict == verdict
     assert said in document.headline
 

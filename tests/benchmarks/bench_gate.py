@@ -73,12 +73,15 @@ def simulate(scratch, scenario, nights=NIGHTS, seed=0):
             queries.tally("compare", size, QUICK)
             queries.tally("report", size, QUICK)
             rows, invalid = queries.rows("compare/differences"), queries.rows("compare/invalid")
+            empty = queries.rows("compare/empty").row(0, named=True)
             means.append(queries.rows("report/summary"))
         differences.append(rows)
         by_night, named = rows.partition_by("judge", as_dict=True), pl.lit("quality").alias("judge")
         for night in range(batch):
             tested = with_tests(by_night[f"night-{night}",].with_columns(named), new, gate)
-            checks = PairChecks(base, new, gate, tested, invalid.filter(judge=f"night-{night}").with_columns(named))
+            checks = PairChecks(
+                base, new, gate, tested, invalid.filter(judge=f"night-{night}").with_columns(named), empty
+            )
             verdicts.append(gravest(check.verdict for check in checks))
             if night % 100 == 0:
                 part = slice(night * scenario.cases, (night + 1) * scenario.cases)

@@ -75,7 +75,6 @@ with described as not materialized (
         case verdict when 'invalid' then 2 when 'skipped' then 3 else fallback::tinyint end::tinyint as rank,
         case verdict when 'pass' then 1 when 'fail' then -1 else 0 end::tinyint as passed,
         (rank = 2)::int as invalid,
-        (error is not distinct from 'empty_output')::int as empty,
         file_row_number::uinteger as position
     from scores_of(run)
 ),
@@ -89,7 +88,7 @@ members as (
 select
     case_key as pair_key, judge, criterion,
     short_hash(judge_hash) as judge_key, short_hash(model) as model_key, short_hash(requested_model) as requested_key,
-    rank, score, label, passed, invalid, empty, position
+    rank, score, label, passed, invalid, position
 from described
 anti join (from grouped where side = which) using (case_key)
 where in_part(case_key)
@@ -104,7 +103,6 @@ select
     min(label) filter (counts),
     sign(sum(passed) filter (counts)),
     sum(invalid)::int,
-    sum(empty)::int,
     arg_min(position, (not counts, score))
 from members
 group by group_key, judge, criterion;
@@ -118,6 +116,6 @@ create or replace temp table case_changes (change varchar, cases bigint, positio
 -- marks what should have been compared: not what the baseline skipped, nor what neither run could judge.
 create or replace temp table pair_tally (
     judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, fate varchar, comparable boolean,
-    base_label varchar, new_label varchar, base_invalid int, new_invalid int, base_empty int, new_empty int,
+    base_label varchar, new_label varchar, base_invalid int, new_invalid int,
     flip tinyint, ticks int, pairs bigint, base_total double, total double, squares double, examples bigint[]
 );

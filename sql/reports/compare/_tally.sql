@@ -40,7 +40,6 @@ with pairs as (
         base.rank < 2 or (base.rank = 2 and fate = 'was_unjudged') as comparable,
         base.label as base_label, new.label as new_label,
         base.invalid as base_invalid, new.invalid as new_invalid,
-        base.empty as base_empty, new.empty as new_empty,
         if(base.passed * new.passed = -1, new.passed, 0) as flip,
         base.score as base_score,
         new.score - base.score as difference,
