@@ -19,7 +19,7 @@ class Labelled(NamedTuple):
     """As `labelled_rows` gives them."""
     terms: Terms
     tally: pl.DataFrame
-    """What the judge gave on the whole run: verdict, label, cases, scored, total."""
+    """What the judge gave on the whole run: verdict, label, cases, scored, total, squares."""
     source: str
     unmatched: list[str]
     """The labelled ids that the judge has no answer for."""

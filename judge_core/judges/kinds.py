@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Tag
 
+from judge_core.judges.cascade import Cascade
 from judge_core.judges.code import CodeJudge
 from judge_core.judges.condition import Condition
 from judge_core.judges.pairwise import Pairwise
@@ -24,7 +25,8 @@ AnyJudge = Annotated[
     | Annotated[CodeJudge, Tag("code")]
     | Annotated[SchemaJudge, Tag("schema")]
     | Annotated[Pairwise, Tag("pairwise")]
-    | Annotated[Panel, Tag("panel")],
+    | Annotated[Panel, Tag("panel")]
+    | Annotated[Cascade, Tag("cascade")],
     Discriminator(_kind),
 ]
 
