@@ -109,7 +109,7 @@ def _with_models(judge: Judge, names: Mapping[Any, str]) -> Judge:
             changes[key] = {name: _with_models(member, names) for name, member in value.items()}
         elif key == "models" and value:
             changes[key] = [names.get(model, model) for model in value]
-        elif key == "model" and value in names:
+        elif key in ("model", "cheap") and value in names:
             changes[key] = names[value]
     return judge.changed(**changes)
 
