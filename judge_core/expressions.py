@@ -18,7 +18,7 @@ def evaluate(expression: str, rows: pl.DataFrame, *, boolean: bool = True) -> pl
             duckdb.SQLExpression(expression)  # refuses anything but a single expression
             # A `where` refuses aggregates and windows: a value must not depend on which rows share its batch.
             connection.sql(f"select 1 from rows where ({expression}\n) is null")
-            values = connection.sql(f"select try({expression}\n) as value from rows").pl()["value"]
+            values: pl.Series = connection.sql(f"select try({expression}\n) as value from rows").pl()["value"]
         except duckdb.Error as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
             known = ", ".join(name for name in rows.columns if not name.startswith("__"))

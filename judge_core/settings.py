@@ -1,12 +1,18 @@
 """The base of everything that a suite file configures."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 Share = Annotated[float, Field(ge=0, le=1)]
 one_or_many = BeforeValidator(lambda given: [given] if isinstance(given, str) else given, str | list[str])
 """Lets a list of names with one item be written as that item."""
+
+
+def suite_folder(info: ValidationInfo) -> Path:
+    """What paths are relative to: the folder of the suite file being read, else the working directory."""
+    return Path((info.context or {}).get("folder", "."))
 
 
 class Settings(BaseModel):

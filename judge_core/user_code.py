@@ -18,6 +18,7 @@ from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSc
 
 from judge_core.errors import UsageError
 from judge_core.hashing import content_hash
+from judge_core.settings import suite_folder
 
 
 class UserCode:
@@ -73,8 +74,7 @@ def _validate(given: object, info: ValidationInfo) -> UserCode:
     where, _, name = given.rpartition(":")
     if not where or not name.isidentifier():
         raise ValueError("name it as file.py:name or module:name")
-    folder = Path((info.context or {}).get("folder", "."))
-    return UserCode(f"{(folder / where).resolve()}:{name}" if where.endswith(".py") else given)
+    return UserCode(f"{(suite_folder(info) / where).resolve()}:{name}" if where.endswith(".py") else given)
 
 
 Code = Annotated[

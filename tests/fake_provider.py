@@ -1,7 +1,7 @@
 """An OpenAI-compatible endpoint on loopback.
 
-It fills in whatever schema it is sent. `[[name=value]]` in a prompt picks that choice under that property, `[[*=value]]`
-everywhere; otherwise it picks the best-sounding one: the highest number, or the first label. `script` overrides it.
+It fills in whatever schema it is sent. `[[name=value]]` in a prompt picks that choice under that property, and
+`[[*=value]]` everywhere; otherwise it picks the highest number or the first label. `script` overrides it.
 """
 
 import json

@@ -12,6 +12,8 @@ from judge_core.settings import Settings, Share
 from judge_core.store.records import CriterionInfo
 
 MOST_LEVELS = 101
+Outcome = tuple[str | None, float | None, float | None, str | None]
+"""The verdict, score, value and label."""
 
 
 class Range(Settings):
@@ -126,20 +128,18 @@ class Criterion(Settings):
         return {label: it.score for label, it in self.choices.items()} if self.choices else {PASS: 1.0, FAIL: 0.0}
 
     @cached_property
-    def outcomes(self) -> dict[Choice, tuple[str | None, float | None, float | None, str | None]]:
-        """For each choice: the verdict, score, value and label."""
+    def outcomes(self) -> dict[Choice, Outcome]:
         return {
             choice: (
                 str(choice) if self.scale == "binary" else verdict_of(score, self.threshold),
                 score,
-                *((score, choice) if isinstance(choice, str) else (float(choice), None)),
+                score if isinstance(choice, str) else float(choice),
+                choice if isinstance(choice, str) else None,
             )
             for choice, score in self.worth.items()
         }
 
-    def weighted(
-        self, choice: Choice, shares: dict[str, float]
-    ) -> tuple[str | None, float | None, float | None, str | None]:
+    def weighted(self, choice: Choice, shares: dict[str, float]) -> Outcome:
         """The outcome with the score, and a Likert's value, as the mean over the choices' probabilities."""
         verdict, score, value, label = self.outcomes[choice]
         scored = [(shares.get(str(it), 0.0), worth) for it, worth in self.worth.items() if worth is not None]

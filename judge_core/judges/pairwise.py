@@ -31,7 +31,9 @@ class Pairwise(ModelJudge):
 
     @cached_property
     def task(self) -> Task:
-        choices: dict[Choice, str] = {"first": "", "second": ""} | ({"tie": "neither is better"} if self.ties else {})  # type: ignore[assignment]
+        choices: dict[Choice, str] = {"first": "", "second": ""}
+        if self.ties:
+            choices["tie"] = "neither is better"
         method = "Their order and length are no merit. Give a brief reason, then choose " + " or ".join(
             map(str, choices)
         )

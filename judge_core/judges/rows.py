@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 _NUMBERS = dict.fromkeys(("score", "value", "confidence", "agreement"), pl.Float64)
-SCHEMA = pl.Schema(dict.fromkeys(Row._fields, pl.String) | _NUMBERS | {"row": pl.UInt32, "fallback": pl.Boolean})  # type: ignore[operator]
+SCHEMA = pl.Schema(dict.fromkeys(Row._fields, pl.String) | _NUMBERS | {"row": pl.UInt32, "fallback": pl.Boolean})
 is_final = pl.col("vote").is_null()
 
 

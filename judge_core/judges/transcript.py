@@ -22,7 +22,7 @@ def transcript(messages: str) -> str:
     return "\n\n".join(f"[{' '.join(heading.split())}{mark}]\n{text}" for heading, text in turns)
 
 
-def _turns(message: dict[str, Any], tools: dict[str, str]) -> list[tuple[str, str]]:
+def _turns(message: dict[str, Any], tools: dict[Any, Any]) -> list[tuple[str, str]]:
     role, text = message["role"], _text(message.get("content") or message.get("refusal"))
     if role in ("tool", "function"):
         return [(f"tool result: {message.get('name') or tools.get(message.get('tool_call_id', '')) or ''}", text)]

@@ -27,7 +27,7 @@ class Mirror:
     """Seconds by which a request may reach the provider sooner than the one before it did."""
 
     def __init__(self, quota: Quota, share: float, sent_since: float) -> None:
-        self._share, self._limit, self._size = share, quota.per_minute, 0.0
+        self._share, self.per_minute, self._size = share, quota.per_minute, 0.0
         self._reserve_seconds, self._corrected, self._newest = 0.2, 0.0, -1
         self.bucket = Bucket(quota.per_minute / 60, 0)
         free = self._free_by(quota)
@@ -59,8 +59,8 @@ class Mirror:
         """Take in the quota's rate and size, and say how much of our share it shows free."""
         per_second = quota.per_minute / 60
         used = (quota.reset or 0.0) * per_second
-        if quota.per_minute != self._limit:
-            self._limit, self._size = quota.per_minute, 0.0
+        if quota.per_minute != self.per_minute:
+            self.per_minute, self._size = quota.per_minute, 0.0
         if quota.remaining:
             self._size = max(self._size, min(quota.per_minute, quota.remaining + used))
         if (per_second * self._share, self._size * self._share) != (self.bucket.per_second, self.bucket.size):
@@ -120,7 +120,9 @@ class Probe:
         elif admitted or self._rate is not None:
             early = self._rate is not None and 0 < admitted < self._span / 2
             self._stretches.append(_Stretch(admitted, seconds, early))
-            self._estimate()
+            # Refused later than expected: the provider's bucket may have been overflowing, which the count misses.
+            late = self._rate is not None and admitted > 1.2 * max(60, self._span)
+            self._estimate(at_least=0.8 * self.bucket.per_second if late else (self._rate or 0) / 2)
         if sum(stretch.early for stretch in self._stretches) >= 3:
             self.bucket, self._rate, self._lapsed_until = None, None, number + self.LAPSE
             self._stretches.clear()
@@ -128,12 +130,13 @@ class Probe:
         self.bucket = Bucket(self._rate or self._start_rate, 1)
         return 1 / self._rate if self._rate and admitted else None
 
-    def _estimate(self) -> None:
+    def _estimate(self, at_least: float) -> None:
+        """The bound also keeps time in which we had nothing to send from passing for a low limit."""
         admitted, seconds = 0, 0.0
         for stretch in reversed(self._stretches):
             admitted, seconds = admitted + stretch.admitted, seconds + stretch.seconds
             if admitted >= 20:
                 break
-        if admitted:  # time in which we had nothing to send must not pass for a low limit, hence the bound
-            self._rate = max((admitted + 0.5) / max(seconds, 0.001), (self._rate or 0) / 2)
-            self._span = min(max(6, 3 * admitted), max(60, 10 * self._rate))
+        if admitted:
+            self._rate = max((admitted + 0.5) / max(seconds, 0.001), at_least)
+            self._span = min(max(8, 6 * admitted), max(60, 10 * self._rate))

@@ -40,9 +40,7 @@ class ChatBackend:
         try:
             completion, headers = await self._client.post("/chat/completions", body)
         except Rejected as rejection:
-            if change := self._adapt(rejection, body):
-                raise Fault("adapted", Remedy.RESEND, f"{change}: {rejection.message}") from None
-            raise
+            raise self.adapted(rejection, body) from None
         return self.read(completion, call, headers)
 
     async def close(self) -> None:
@@ -90,13 +88,22 @@ class ChatBackend:
         model = str(completion.get("model") or self._spec.model)
         return Reply(samples, model, sent, cached, written, cache_writes, headers)
 
+    def adapted(self, rejection: Rejected, body: dict[str, Any]) -> Fault:
+        """The fault for a refused body, or its outline: one to send again if later bodies will differ."""
+        change = self._adapt(rejection, body)
+        return Fault("adapted", Remedy.RESEND, f"{change}: {rejection.message}") if change else rejection
+
+    @staticmethod
+    def outline(body: dict[str, Any]) -> dict[str, Any]:
+        """As much of a body as `adapted` needs."""
+        return {name: {"type": value["type"]} if name == "response_format" else None for name, value in body.items()}
+
     def _ignores_schema(self, call: Call) -> bool:
         """Whether to spell out the schema: when asking again, and always once most calls have needed that."""
+        if self._second_tries >= 4 and self._second_tries * 2 > self._first_tries:
+            return True
         self._second_tries += call.again
         self._first_tries += not call.again
-        if self._second_tries >= 4 and self._second_tries * 2 > self._first_tries:
-            self._first_tries = 0
-            return True
         return call.again
 
     def _marks_cache(self, characters: int) -> bool:

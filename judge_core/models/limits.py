@@ -27,7 +27,7 @@ def quota(headers: Mapping[str, str], unit: Unit) -> Quota | None:
     if not limit or remaining is None:
         return None
     reset = seconds(headers.get(f"x-ratelimit-reset-{unit}"))
-    # Groq counts requests by the day under the same names. The time that the whole would take to refill gives that away.
+    # Groq counts requests by the day under the same names. The time that it takes to refill gives that away.
     if unit == "requests" and reset and reset * limit / max(1.0, limit - remaining) > 12 * 3600:
         return None
     return Quota(limit, remaining, reset)

@@ -38,7 +38,7 @@ class Pacer:
         self._now = asyncio.get_running_loop().time
         self._share = 1.0
         self._ceilings = [(unit, Ceiling(limit, 1)) for unit, limit in zip(UNITS, (rpm, tpm), strict=True) if limit]
-        self._named: set[tuple[Unit, float]] = set()
+        self._spread: set[tuple[Unit, float]] = set()
         self._mirrors: dict[Unit, Mirror] = {}
         self._probe = Probe()
         self._turn = asyncio.Lock()
@@ -81,7 +81,7 @@ class Pacer:
     def set_share(self, share: float) -> None:
         """Use only this share of the quota, since other workers of the run use the rest."""
         self._share = share
-        for allowance in (*(ceiling for _, ceiling in self._ceilings), *self._mirrors.values()):
+        for _, allowance in self._allowances():
             allowance.set_share(share)
 
     def answered(self, ticket: Ticket, headers: Mapping[str, str], tokens: int | None, latency: Latency) -> None:
@@ -118,10 +118,12 @@ class Pacer:
             self._mirrors[unit].refused()
         if short:
             return 0.0 if self._refusals_in_a_row < 3 else None
+        # The headers hide the limit, or show room that is not there because it is enforced second by second.
         named = limits.named_limit(fault.message)
-        if named and named not in self._named and named[0] not in self._mirrors:
-            self._named.add(named)
-            self._ceilings.append((named[0], Ceiling(named[1] * 0.99, self._share)))
+        suspects = {named} if named else {(unit, mirror.per_minute) for unit, mirror in self._mirrors.items()}
+        if new := suspects - self._spread:
+            self._spread |= new
+            self._ceilings += [(unit, Ceiling(limit * 0.99, self._share)) for unit, limit in new]
             return None
         return self._probe.refused(ticket.number, ticket.at)
 
@@ -141,6 +143,9 @@ class Pacer:
                 short.append(unit)
         return short
 
+    def _allowances(self) -> list[tuple[Unit, Ceiling | Mirror]]:
+        return [*self._ceilings, *self._mirrors.items()]
+
     def _demands(self, needs: dict[Unit, float]) -> Iterator[tuple[Bucket, float]]:
         for _, ceiling in self._ceilings:
             yield ceiling.bucket, 0  # a request goes whenever the ones before it have been paid off
@@ -150,11 +155,13 @@ class Pacer:
             yield self._probe.bucket, 1
 
     def _issue(self, needs: dict[Unit, float], charges: dict[Unit, float]) -> Ticket:
-        for unit, allowance in (*self._ceilings, *self._mirrors.items()):
+        for unit, allowance in self._allowances():
             allowance.bucket.charge(charges[unit])
         self._probe.sent(self._sent)
         self._totals = {unit: total + charges[unit] for unit, total in self._totals.items()}
         self._sent += 1
-        self.window.in_flight += 1
+        self.window.enter()
+        if not self._mirrors:
+            self.pause(self.window.gap)
         marks = {unit: mirror.mark() for unit, mirror in self._mirrors.items()}
         return Ticket(self._sent - 1, self._now(), self.window.in_flight, needs, charges, self._totals, marks)

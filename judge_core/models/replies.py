@@ -64,7 +64,8 @@ def _only_value(text: str, request: Request) -> Any:
 
 def _objects_in(text: str) -> tuple[list[tuple[str, Any]], str]:
     """The outermost JSON objects with their source text, and the text between them."""
-    found, prose, done, start = [], "", 0, 0
+    found: list[tuple[str, Any]] = []
+    prose, done, start = "", 0, 0
     for _ in range(_MOST_BRACES):
         if (start := text.find("{", start)) < 0:
             return found, prose + text[done:]

@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from judge_core.errors import UsageError
-from judge_core.settings import Settings, one_or_many
+from judge_core.settings import Settings, one_or_many, suite_folder
 from judge_core.user_code import Code
 
 _PRESETS: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
@@ -37,6 +46,8 @@ class Preset(Settings):
     cap_param: str = "max_tokens"
     one_sample: bool = False
     explicit_cache: bool = False
+    batch_api: bool = False
+    batch_ignores_cache: bool = False
 
 
 class ModelSpec(Settings):
@@ -65,7 +76,7 @@ class ModelSpec(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_from_preset(cls, given: Any) -> Any:
+    def _fill_from_preset(cls, given: Any, info: ValidationInfo) -> Any:
         if hasattr(given, "complete"):
             return {"python": given}
         if not isinstance(given, dict):
@@ -83,6 +94,12 @@ class ModelSpec(Settings):
                 raise ValueError(f"unknown provider {provider!r}: choose from {', '.join(_PRESETS)}, or give base_url")
         preset = _PRESETS.get(provider or "", {})
         defaults = {key: value for key, value in preset.items() if key in cls.model_fields}
+        if (
+            provider == "local"
+            and given.get("model")
+            and (beside := Path(suite_folder(info), str(given["model"]))).is_dir()
+        ):
+            given = given | {"model": str(beside.resolve())}
         return defaults | given | {"provider": provider}
 
     @field_validator("base_url")
@@ -140,6 +157,11 @@ class ModelSpec(Settings):
     def max_samples(self) -> int:
         """How many trials to ask for in one call, until the endpoint says otherwise."""
         return 16 if self.preset.backend == "chat" and not self.preset.one_sample else 1
+
+    @property
+    def has_batch_api(self) -> bool:
+        """An endpoint that we do not know is taken to have one."""
+        return self.preset.batch_api or not (self.provider or self.python)
 
     @property
     def writes_text(self) -> bool:

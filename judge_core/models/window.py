@@ -4,6 +4,7 @@ import asyncio
 
 MOST_IN_FLIGHT = 768
 """With the files that a process needs, this stays under the usual limit of 1,024 descriptors."""
+_FIRST_WAIT, _FIRST_FEW = 0.5, 3
 
 
 class Latency:
@@ -26,22 +27,34 @@ class Window:
 
     def __init__(self, ceiling: int | None, timeout: float) -> None:
         self._most, self._timeout = min(ceiling or MOST_IN_FLIGHT, MOST_IN_FLIGHT), timeout
-        self.size, self.in_flight = float(min(4, self._most)), 0
-        self.one_at_a_time = False
-        self._bearable, self._overload = float(self._most), 0.0
-        self._left = asyncio.Event()
+        self.size, self.in_flight = 1.0, 0
+        self.one_at_a_time = self._entered = False
+        self._bearable, self._overload, self._usual = float(self._most), 0.0, 0.0
+        self._changed = asyncio.Event()
 
     @property
     def is_open(self) -> bool:
         return self.in_flight < (1 if self.one_at_a_time else int(self.size))
 
+    @property
+    def gap(self) -> float:
+        """Seconds to leave between calls while there are few, so that one refusal is heard before more are earned."""
+        return min(0.25, self._usual / self.size / 3) if self.size < 24 else 0.0
+
     async def wait(self) -> None:
-        self._left.clear()
-        await self._left.wait()
+        self._changed.clear()
+        await self._changed.wait()
+
+    def enter(self) -> None:
+        """The first call goes alone, since its reply tells the limits; but it is not waited for long."""
+        if not self._entered:
+            asyncio.get_running_loop().call_later(_FIRST_WAIT, self.widen_to, _FIRST_FEW)
+        self._entered = True
+        self.in_flight += 1
 
     def leave(self) -> None:
         self.in_flight -= 1
-        self._left.set()
+        self._changed.set()
 
     def hold_at(self, size: int) -> None:
         """For a back end that is meant to queue, where latency says nothing."""
@@ -50,10 +63,12 @@ class Window:
 
     def widen_to(self, size: float) -> None:
         self.size = max(self.size, min(size, self._bearable))
+        self._changed.set()
 
     def answered(self, seconds: float, company: int, latency: Latency, *, metered: bool) -> None:
         """A call that was one of `company` in flight took this long. A `metered` server limits by rate, not slots."""
         latency.add(seconds)
+        self._usual = latency.best
         self._overload *= 0.9
         self._bearable = min(self._most, self._bearable + 0.1 + 1 / self._bearable)
         slots = company if metered else company * latency.best / max(seconds, latency.recent)

@@ -108,7 +108,8 @@ def _as_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
     if any(casts):
         columns = enumerate(zip(result.columns, casts, strict=True), 1)
         result = result.select(*(duckdb.SQLExpression(f"#{at}{cast}").alias(name) for at, (name, cast) in columns))
-    return result.pl()
+    frame: pl.DataFrame = result.pl()
+    return frame
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

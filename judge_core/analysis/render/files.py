@@ -22,6 +22,14 @@ def write_files(
         _write(html, "--html", map(str.encode, page(store, documents, run, baseline)))
 
 
+def check_writable(html: Path | None, junit: Path | None) -> None:
+    """Refuse a path that cannot be written before a run is paid for."""
+    for path, option in ((html, "--html"), (junit, "--junit")):
+        if path and (path.expanduser().is_dir() or not path.expanduser().exists()):
+            _write(path, option, [])
+            path.expanduser().unlink()
+
+
 def _write(path: Path, option: str, pieces: Iterable[bytes]) -> None:
     try:
         path.expanduser().parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,232 @@
+"""Faults in calls and replies, through HTTP and a whole run."""
+
+import socket
+from itertools import count
+
+import pytest
+
+from judge_core import RunStopped, UsageError
+from tests.conftest import KEY
+from tests.fake_provider import DROP, FakeProvider, Response, completion, error
+
+GOOD = {"helpful": {"reason": "Fine.", "choice": 4}}
+
+
+def overall(result, *columns):
+    return result.scores.filter(criterion="overall").select(columns).rows()
+
+
+def on_bad(response):
+    return lambda request: response if "bad" in request.prompt else None
+
+
+def first(times, response):
+    calls = count()
+    return lambda request: response if next(calls) < times else None
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "calls"),
+    [
+        (error(500), "server_error", 5),
+        (DROP, "connection_lost", 5),
+        (Response("<html>Hello</html>"), "server_error", 5),
+        (Response('{"choices": ['), "server_error", 5),
+        (Response({"choices": "many"}), "server_error", 5),
+        (completion("x", finish="error"), "server_error", 5),
+        (completion("I would rather not rate this."), "unreadable", 3),
+        (completion({"helpful": {"reason": "Wow", "choice": 70}}), "unreadable", 3),
+        (completion(None, reasoning_content="hmm"), "empty_reply", 3),
+        (Response({"choices": []}), "empty_reply", 3),
+        (Response({"choices": [{"message": None}]}), "empty_reply", 3),
+        (completion(GOOD, finish="length"), "truncated", 2),
+        (completion(None, refusal="No."), "refused", 1),
+        (completion(None, finish="content_filter"), "content_filter", 1),
+        (error(400, code="context_length_exceeded"), "too_long", 1),
+        (error(400, "Odd."), "rejected", 1),
+    ],
+)
+def test_a_case_that_keeps_failing_is_invalid_and_the_run_goes_on(project, response, kind, calls):
+    project.provider.script = on_bad(response)
+    result = project.run(["good", "bad", "good too"])
+    assert overall(result, "verdict", "score", "error") == [
+        ("pass", 1, None),
+        ("invalid", None, kind),
+        ("pass", 1, None),
+    ]
+    assert result.calls.filter(case_id="c1")["status"].to_list() == [kind] * calls
+    assert len(project.provider.requests) == 2 + calls
+    assert result.verdict == "undecided"
+
+
+@pytest.mark.parametrize("response", [error(503), DROP, completion("Hm."), error(429, headers={"retry-after-ms": 1})])
+def test_a_passing_fault_is_retried(project, response):
+    project.provider.script = first(2, response)
+    assert overall(project.run(1), "score") == [(1,)]
+
+
+def test_refusals_for_a_minute_limit_use_up_no_attempts(project):
+    text = "Rate limit reached on requests per minute (RPM): Limit 60000."
+    headers = {"x-ratelimit-limit-requests": 60000, "x-ratelimit-remaining-requests": 0, "retry-after-ms": 1}
+    project.provider.script = first(25, error(429, text, headers))
+    assert overall(project.run(1), "score") == [(1,)]
+
+
+def test_retry_after_holds_back_every_case(project):
+    project.provider.script = first(1, error(429, headers={"retry-after-ms": 400}))
+    refused, *others = project.run(3).calls["called_at"].sort()
+    assert all((at - refused).total_seconds() >= 0.39 for at in others)
+
+
+def test_a_truncated_reply_is_asked_again_with_a_larger_cap_and_both_are_counted(project):
+    project.provider.script = first(1, completion('{"helpful": {"reason": "The ans', finish="length", usage=(50, 200)))
+    result = project.run(1)
+    small, large = (request.body["max_tokens"] for request in project.provider.requests)
+    assert large >= 4 * small
+    assert result.calls.select("status", "output_tokens").rows() == [("truncated", 200), ("ok", 20)]
+
+
+def test_a_call_that_hangs_times_out_alone(project):
+    project.provider.script = lambda request: "bad" in request.prompt and project.provider.closing.wait() and DROP
+    result = project.run(["good", "bad", "good too"], model={"timeout": 0.4})
+    assert overall(result, "error") == [(None,), ("timeout",), (None,)]
+
+
+def test_a_prompt_that_the_server_cut_silently_gives_no_score(project):
+    project.provider.script = lambda request: completion(GOOD, usage=(900, 20))
+    assert overall(project.run(["short", "many more words " * 12_000]), "error") == [(None,), ("too_long",)]
+
+
+def test_a_run_where_everything_fails_has_no_mean_and_is_undecided(project):
+    project.provider.script = lambda request: error(500)
+    result = project.run(200)
+    assert result.summary["mean"].is_null().all()
+    assert result.verdict == "undecided"
+    assert len(project.provider.requests) < 40
+
+
+@pytest.mark.parametrize(
+    ("refusal", "name"),
+    [
+        (error(400, param="temperature", code="unsupported_value"), "temperature"),
+        (error(400, 'Unknown name "seed": Cannot find field.'), "seed"),
+    ],
+)
+def test_a_refused_parameter_is_left_out_from_then_on_and_the_cache_still_works(project, refusal, name):
+    project.provider.script = lambda request: refusal if name in request.body else None
+    assert project.run(20, model={"params": {"seed": 1}}).passed
+    sent = len(project.provider.requests)
+    assert sent < 24
+    assert project.run(20, model={"params": {"seed": 1}}).passed
+    assert len(project.provider.requests) == sent
+
+
+def test_the_output_cap_goes_under_the_name_that_the_endpoint_takes(project):
+    refusal = error(
+        400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", param="max_tokens"
+    )
+    project.provider.script = lambda request: refusal if "max_tokens" in request.body else None
+    assert project.run(2).passed
+    assert project.provider.requests[-1].body["max_completion_tokens"] > 0
+
+
+def test_without_schemas_it_asks_for_json_and_without_that_for_lines(project):
+    def script(request):
+        kind = request.body.get("response_format", {}).get("type")
+        if kind in refused:
+            return error(400, f"response_format {kind} is not supported")
+        assert ("JSON" if kind else "SCORE:") in request.system
+        return completion(GOOD if kind else "REASONING: So-so.\nSCORE: 3")
+
+    project.provider.script, refused = script, {"json_schema"}
+    assert overall(project.run(1), "score") == [(0.75,)]
+    refused.add("json_object")
+    assert overall(project.run(1, options={"fresh": True}), "score", "reason") == [(0.5, "So-so.")]
+
+
+def test_an_endpoint_that_ignores_the_schema_is_told_the_shape_in_words(project):
+    project.provider.script = lambda request: completion(GOOD if "JSON" in request.system else "Looks good to me!")
+    assert project.run(60, model={"concurrency": 2}).passed
+    assert len(project.provider.requests) < 70
+
+
+def with_fallback(project):
+    return {"a": project.model(fallback="b"), "b": project.model("judge-b")}
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        error(404, code="model_not_found"),
+        error(429, type="insufficient_quota"),
+        error(429, "on tokens per day (TPD): Limit 10"),
+        error(429, headers={"retry-after": 86400}),
+        error(503),
+    ],
+)
+def test_a_model_that_is_gone_spent_or_failing_is_noticed_once_and_its_fallback_answers(project, response):
+    project.provider.script = lambda request: response if request.model == "judge-a" else None
+    result = project.run(100, models=with_fallback(project))
+    assert set(overall(result, "model", "requested_model", "fallback", "score")) == {("judge-b", "judge-b", True, 1)}
+    assert len(project.provider.asked("judge-a")) < 30
+
+
+def test_a_fallbacks_reply_never_stands_in_for_a_primary_that_is_back(project):
+    project.provider.script = lambda request: error(404) if request.model == "judge-a" else None
+    project.run(3, models=with_fallback(project))
+    project.run(3, models=with_fallback(project))
+    assert len(project.provider.asked("judge-b")) == 3
+    project.provider.script = lambda request: None
+    assert set(overall(project.run(3, models=with_fallback(project)), "model", "fallback")) == {("judge-a", False)}
+
+
+def test_a_case_too_long_for_one_model_goes_to_the_next(project):
+    too_long = on_bad(error(413))
+    project.provider.script = lambda request: too_long(request) if request.model == "judge-a" else None
+    assert overall(project.run(["good", "bad"], models=with_fallback(project)), "model") == [("judge-a",), ("judge-b",)]
+
+
+def test_a_dead_endpoint_stops_the_run(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(RunStopped, match="is right and running"):
+            project.run(50, model={"base_url": f"http://127.0.0.1:{unused.getsockname()[1]}/v1"})
+    assert project.sql("select status from runs") == [("incomplete",)]
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [
+        (error(401, f"Incorrect API key provided: {KEY}"), r"provided: \[key\]. Check the key in TEST_KEY"),
+        (error(404, code="model_not_found"), "Check the model's id"),
+        (error(400, "No."), "refuses every request"),
+        (Response("", 307, {"location": "http://127.0.0.1:1/v1"}), "redirects"),
+    ],
+)
+def test_a_wrong_set_up_is_refused_early_and_leaves_no_run(project, response, message):
+    project.provider.script = lambda request: response
+    with pytest.raises(UsageError, match=message):
+        project.run(100)
+    assert len(project.provider.requests) < 12
+    assert project.sql("from runs") == []
+
+
+def test_keys_and_openais_headers_reach_only_their_own_endpoint(project, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: ambient\nAuthorization: Bearer ambient")
+    project.provider.script = lambda request: error(404)
+    other = FakeProvider()
+    project.run(1, models={"a": project.model(fallback="b"), "b": {"model": "judge-b", "base_url": other.url}})
+    other.close()
+    assert project.provider.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert "ambient" not in str([project.provider.requests, other.requests])
+    assert KEY not in str(other.requests)
+
+
+def test_the_key_is_in_no_file_or_log_even_when_the_provider_quotes_it(project, caplog):
+    project.provider.script = on_bad(error(500, f"Trouble with {KEY}"))
+    ended = project.cli("run", project.write(["good", "bad"]), "--html", "page.html")
+    tables = [project.sql(f"from {table}") for table in ("calls", "scores", "runs")]
+    assert "Trouble with [key]" in str(tables)
+    assert KEY not in f"{tables} {ended} {caplog.text} {(project.folder / 'page.html').read_text()}"

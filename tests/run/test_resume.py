@@ -1,0 +1,199 @@
+import errno
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+import judge_core
+from judge_core import RunStopped, UsageError
+from judge_core.location import Location
+from judge_core.run import plan
+from judge_core.store import journal
+from tests.fake_provider import DROP, completion, error
+
+
+def budget_of(project, calls):
+    project.provider.requests.clear()
+    project.provider.script = lambda _: error(429, "(TPD)") if len(project.provider.requests) > calls else None
+
+
+def stop_after(project, calls, cases=10, **suite):
+    budget_of(project, calls)
+    with pytest.raises(RunStopped, match="carries on from here"):
+        project.run(cases, model={"concurrency": 1}, **suite)
+    budget_of(project, 1000)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def saved(project):
+    return sum(
+        len(rows)
+        for folder in project.folder.glob("results/work/journals/*")
+        for rows in journal.read_journal(Location.of(folder))
+    )
+
+
+def test_unchanged_cases_cost_nothing_the_next_night_and_fresh_asks_again(project):
+    rows = [{"id": str(at), "input": "Q", "output": f"A{at}", "ms": 1} for at in range(4)]
+    project.run(rows)
+    project.run([row | {"ms": 2} for row in rows[:3]] + [rows[3] | {"output": "new"}])
+    assert len(project.provider.requests) == 5
+    project.run(rows, options={"fresh": True})
+    assert len(project.provider.requests) == 9
+
+
+@pytest.mark.parametrize(
+    ("change", "asked_again"),
+    [
+        ({"model": {"model": "judge-b"}}, True),
+        ({"model": {"params": {"seed": 1}}}, True),
+        ({"judges": {"quality": {"criteria": {"helpful": "Was it useful?"}}}}, True),
+        ({"judges": {"quality": {"criteria": {"helpful": "Was it helpful?"}, "threshold": 0.9}}}, False),
+        ({"model": {"rpm": 6000, "timeout": 5}}, False),
+    ],
+)
+def test_a_reply_is_reused_only_for_the_same_request(project, change, asked_again):
+    project.run(1)
+    project.run(1, **change)
+    assert len(project.provider.requests) == 1 + asked_again
+
+
+def test_the_newest_reply_is_the_one_reused_and_a_bad_one_never_is(project):
+    for reply in ({"score": 2}, {"score": 3}, "Hm."):
+        project.provider.script = lambda _, reply=reply: completion(reply)
+        project.run(1, options={"fresh": True})
+    assert project.run(1).scores["value"][0] == 3
+
+
+def test_a_stopped_run_shows_as_incomplete_and_the_same_command_finishes_it(project):
+    stop_after(project, 6)
+    ((run_id, status, note),) = project.sql("select run_id, status, note from runs")
+    assert (status, "(TPD)" in note) == ("incomplete", True)
+    assert project.sql("from scores") == []
+    result = project.run(10)
+    assert len(project.provider.requests) == 4
+    assert project.sql("select run_id, status from runs") == [(run_id, "complete")]
+    assert len(result.calls.filter(status="ok")) == 10
+
+
+def test_a_run_is_taken_over_under_the_id_given_now_and_fresh_reuses_only_its_replies(project):
+    project.run(10, options={"run_id": "old"})
+    stop_after(project, 6, options={"run_id": "first", "fresh": True})
+    project.run(10, options={"run_id": "second", "fresh": True})
+    assert len(project.provider.requests) == 4
+    assert project.sql(
+        "select run_id, count(*) from runs join calls using (run_id) where calls.status = 'ok' group by 1 order by 1"
+    ) == [("old", 10), ("second", 10)]
+
+
+def test_an_abandoned_runs_replies_serve_another_dataset(project):
+    stop_after(project, 6)
+    project.run(8)
+    assert len(project.provider.requests) == 2
+
+
+def test_a_damaged_checkpoint_is_redone(project):
+    stop_after(project, 6)
+    for file in project.folder.glob("results/work/journals/*/*.parquet"):
+        file.write_bytes(file.read_bytes()[:-9])
+    assert len(project.run(10).calls.filter(status="ok")) == len(project.provider.requests) == 10
+
+
+def test_a_finished_run_is_never_overwritten(project):
+    project.run(options={"run_id": "night"})
+    with pytest.raises(UsageError, match="never overwritten"):
+        project.run(options={"run_id": "night"})
+
+
+@pytest.mark.parametrize("run_id", ["../up", "a/b", "a*", "previous", ""])
+def test_a_run_id_cannot_be_a_path_or_a_keyword(project, run_id):
+    with pytest.raises(UsageError, match="cannot be a run id"):
+        project.run(options={"run_id": run_id})
+
+
+def test_last_nights_outputs_are_not_resumed_for_tonights_target(project, monkeypatch):
+    suite = {"target": {"model": "a"}, "judges": {"long": {"kind": "condition", "fails_when": "length(output) > 99"}}}
+    stop_after(project, 6, **suite)
+    project.run(10, **suite)
+    assert len(project.provider.requests) == 4
+    stop_after(project, 6, **suite)
+    monkeypatch.setattr(plan, "TARGET_SHELF_LIFE", timedelta(0))
+    project.run(10, **suite)
+    assert len(project.provider.requests) == 10
+
+
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 3), (signal.SIGINT, 3)])
+def test_after_a_signal_the_same_command_pays_only_for_what_is_missing(project, how, code):
+    release = threading.Event()
+    project.provider.script = lambda request: "Answer 19." in request.prompt and release.wait() and DROP
+    process = project.start("run", project.write(20), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_until(lambda: saved(project) == 19)
+    assert project.sql("select count(*) from scores") == [(0,)]
+    process.send_signal(how)
+    time.sleep(0.7)
+    release.set()
+    _, errors = process.communicate()
+    assert (process.returncode, "Traceback" in errors) == (code, False)
+    assert project.sql("select status from runs") == [("incomplete",)]
+    budget_of(project, 1000)
+    assert project.run(20).passed
+    assert len(project.provider.requests) == 1
+    assert project.sql("select count(*), count(distinct (case_id, criterion)) from 'results/scores/**/*.parquet'") == [
+        (40, 40)
+    ]
+    assert [file.name for file in project.folder.glob("results/work/*/*")] == []
+
+
+@pytest.mark.parametrize("part", ["journals", "scores", "input"])
+def test_a_full_disk_stops_the_run_resumably(project, monkeypatch, part):
+    create = Location.create
+
+    def full(self, **options):
+        if "/work/" in self.path and f"/{part}/" in self.path and self.name.endswith((".parquet", ".arrow")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return create(self, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(RunStopped, match="No space left"):
+        patch.setattr(Location, "create", full)
+        project.run(5)
+    assert project.run(5).passed
+    assert len(project.provider.requests) == (10 if part == "journals" else 5)
+
+
+def test_two_runs_of_one_suite_share_a_store_at_the_same_time(project):
+    both = threading.Barrier(2, timeout=30)
+    project.provider.script = lambda request: both.wait() and None
+    suite = project.write(1)
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: judge_core.run_suite(suite, fresh=True), range(2)))
+    assert project.sql("select run_id from scores where criterion = 'overall' order by 1") == sorted(
+        (it.run_id,) for it in results
+    )
+
+
+def test_a_slow_run_keeps_few_checkpoints_and_leaves_a_file_a_table(project, monkeypatch):
+    monkeypatch.setattr(journal, "FLUSH_SECONDS", 0.002)
+    monkeypatch.setattr(journal, "_MERGE_FILES", 4)
+    seen = []
+    project.provider.script = lambda _: (
+        time.sleep(0.01) or seen.append(len(list(project.folder.glob("results/work/journals/*/*.parquet"))))
+    )
+    result = project.run(40, model={"concurrency": 1})
+    assert 2 <= max(seen) <= 5
+    assert sorted(result.calls["case_id"]) == sorted(f"c{at}" for at in range(40))
+    assert sorted(file.parent.name for file in project.folder.rglob(f"{result.run_id}*")) == [
+        "calls",
+        "cases",
+        "runs",
+        "scores",
+        "starts",
+    ]
