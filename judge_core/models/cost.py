@@ -12,8 +12,9 @@ from judge_core.models.spec import ModelSpec
 class Tariff:
     """A model's price, from the suite or else from genai-prices."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: ModelSpec, *, batch: bool = False) -> None:
+        """With `batch`, the price through the Batch API, if the model has one."""
+        self._spec, self._batch = spec, batch and spec.has_batch_api
         self._published: dict[int, tuple[float, float, float, float] | None] = {}
 
     @cached_property
@@ -27,8 +28,10 @@ class Tariff:
             return rates and 0.0
         if sent is None or written is None:
             return None
+        if self._batch and self._spec.preset.batch_ignores_cache:
+            cached = 0
         amounts = (max(0, sent - cached - cache_writes), written, cached, cache_writes)
-        return sum(rate * amount for rate, amount in zip(rates, amounts, strict=True))
+        return sum(rate * amount for rate, amount in zip(rates, amounts, strict=True)) / (2 if self._batch else 1)
 
     def cost_of(self, reply: Reply) -> float | None:
         return self.cost(
