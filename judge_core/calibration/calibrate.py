@@ -31,7 +31,7 @@ def calibrate(subject: Subject, labels: Any, *, column: str | None = None, scale
         labelled = match_labels(subject, queries, labels, column, scale)
         figures = corrected_figures(queries, labelled)
     rows, comparable = labelled.rows, not labelled.rows["agrees"].has_nulls()
-    main = [] if figures is None else figures.filter(pl.col("measure") != SHARE).select(_FIGURE).to_dicts()
+    main = [] if figures is None else figures.filter(pl.col("measure") != SHARE).to_dicts()
     facts: dict[str, Any] = {
         "run_id": subject.run.run_id,
         "judge": subject.judge.name,
@@ -42,7 +42,7 @@ def calibrate(subject: Subject, labels: Any, *, column: str | None = None, scale
         "accuracy": rows["agrees"].mean(),
         "kappa": kappa(rows["judge_says"], rows["human"]) if comparable else None,
         **correlations(rows["score"], rows["human_value"]),
-        **(main[0] if main else dict.fromkeys(_FIGURE)),
+        **{name: main[0][name] if main else None for name in _FIGURE},
     }
     notes = [*labelled.notes, *_notes(subject, labelled, is_random=figures is not None)]
     if main:

@@ -14,6 +14,7 @@ from judge_core.judges.rows import PASS
 from judge_core.store.queries import Queries
 
 SHARE = "share"
+_ABOUT = {"measure": pl.String, "choice": pl.String, "uncorrected": pl.Float64}
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ def corrected_figures(queries: Queries, labelled: Labelled) -> pl.DataFrame | No
         estimates.append(corrected(it.labels, it.scores, mean, it.cases, it.ends))
         alone.append(labels_alone(it.labels, it.ends))
         about.append((it.name, it.choice, it.uncorrected))
+    if not about:
+        return pl.DataFrame(schema=_ABOUT)
     intervals = query(queries, "intervals", estimates=pl.DataFrame([*estimates, *alone], orient="row"))
-    return pl.DataFrame(
-        about, {"measure": pl.String, "choice": pl.String, "uncorrected": pl.Float64}, orient="row"
-    ).with_columns(
+    return pl.DataFrame(about, _ABOUT, orient="row").with_columns(
         *intervals.head(len(about)),
         *intervals.tail(len(about)).rename(lambda name: name.replace("corrected", "labels_alone")),
     )
@@ -68,7 +69,8 @@ def _measures(labelled: Labelled) -> Iterator[_Measure]:
             )
         else:
             name, uncorrected, ends = "mean rating", None, (labels.min(), labels.max())
-        yield _Measure(name, None, uncorrected, labels, pairs["score"].to_numpy(), scored, total, squares, ends)
+        if ends[0] < ends[1]:  # ratings that are all alike, on no known scale, bound nothing
+            yield _Measure(name, None, uncorrected, labels, pairs["score"].to_numpy(), scored, total, squares, ends)
     elif terms.kind == "verdicts":
         yield _share(labelled, PASS_RATE, PASS, "verdict")
     if terms.kind == "choices":

@@ -53,14 +53,14 @@ def labelled_rows(
 
 
 def match_labels(subject: Subject, queries: Queries, labels: Any, column: str | None, scale: str | None) -> Labelled:
-    source, given = read_labels(subject, queries, labels, column)
+    tally = query(queries, "tally")
+    source, given = read_labels(subject, queries, labels, column, tally["label"].drop_nulls())
     rows = query(queries, "labelled", labels=given)
     if rows.is_empty():
         raise UsageError(
             f"No label in {source} is for a case that {subject.name} judged in run {subject.run.run_id}. "
             f"They are for {some(given['case_id'].to_list())}. Check the ids and the run."
         )
-    tally = query(queries, "tally")
     terms = terms_of(subject, rows, tally, scale)
     rows = terms.applied(rows)
     for case_id, label in rows.filter(pl.col("human").is_null())["case_id", "given"].iter_rows():

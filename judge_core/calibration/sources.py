@@ -1,7 +1,7 @@
 """People's labels as they were typed, from a column of the run's cases or from a file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,8 +27,11 @@ class Given(NamedTuple):
     """`case_id` and `given`, the label as text, once for each case that has one."""
 
 
-def read_labels(subject: Subject, queries: Queries, labels: Any, column: str | None) -> Given:
-    """`labels` is a column's name, a file or a table in memory; `column` says where a file has the labels."""
+def read_labels(subject: Subject, queries: Queries, labels: Any, column: str | None, answers: Iterable[str]) -> Given:
+    """`labels` is a column's name, a file or a table in memory; `column` says where a file has the labels.
+
+    A word such as `none` is no label, unless it is one of the criterion's choices or of the judge's `answers`.
+    """
     names = query(queries, "columns")["name"].to_list()
     if isinstance(labels, str) and (stored := _stored_column(subject, labels, names)):
         queries.set(column=stored)
@@ -40,7 +43,7 @@ def read_labels(subject: Subject, queries: Queries, labels: Any, column: str | N
         source = os.fspath(labels) if isinstance(labels, str | os.PathLike) else "the table"
         rows = _from_table(subject, queries, read_table(labels), source, column)
     rows = rows.with_columns(pl.col("given").str.strip_chars())
-    choices = {it.casefold() for it in subject.criterion.labels} - {""}
+    choices = {it.lower() for it in [*subject.criterion.labels, *answers]}
     rows = rows.filter(~pl.col("given").str.to_lowercase().is_in([it for it in NO_VALUE if it not in choices]))
     if rows.is_empty():
         raise UsageError(f"There are no labels in {source}. Fill some in, and save it.")

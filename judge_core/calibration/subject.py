@@ -1,10 +1,11 @@
 """The criterion of a stored run that labels are about."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-import orjson
 import polars as pl
 from pydantic import TypeAdapter
 
@@ -51,8 +52,8 @@ class Subject:
 
     @cached_property
     def settings(self) -> Judge | None:
-        """The judge as the run's suite had it. No code of the user's is loaded."""
-        given = orjson.loads(self.run.config).get("judges", {}).get(self.judge.name)
+        """The judge as the run's suite had it, but for the user's code."""
+        given = json.loads(self.run.config, object_hook=_without_code).get("judges", {}).get(self.judge.name)
         return TypeAdapter(AnyJudge).validate_python(given) if given else None
 
     @cached_property
@@ -85,6 +86,12 @@ def chosen(what: str, given: str | None, names: Sequence[str], likely: Sequence[
         return only[0]
     problem = f"{owner} has no {what} {given!r}" if given else f"{owner} has more than one {what}"
     raise UsageError(f"{problem}. Give --{what} with one of {listed(names)}.")
+
+
+def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
+    """A lambda or a local function is recorded under a name that no suite could give."""
+    code = [key for key in ("python", "extract") if "kind" in settings and isinstance(settings.get(key), str)]
+    return settings | dict.fromkeys(code, "not:loaded")
 
 
 def _within(judge: Judge | None) -> Iterator[Judge]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from judge_core import UsageError
+from judge_core import UsageError, run_suite
 from judge_core.calibration.calibrate import calibrate
 from judge_core.calibration.labels import labelled_rows
 from judge_core.calibration.subject import Subject
@@ -147,3 +147,22 @@ def test_a_sheet_is_blind_stable_and_survives_a_spreadsheet(project):
 
     project.run([it | {"output": "Another."} for it in cases], judges={"quality": rubric})
     assert "made from other text" in project.cli("calibrate", "latest", "--labels", "all.csv").err
+
+
+def test_pairwise_code_and_panel_judges_are_calibrated_from_a_real_run(project):
+    cases = [{"input": f"Q{at}", "output": "A", "output_a": "A", "output_b": "B", "won": "A"} for at in range(4)]
+    cases = [it | {"topic": "None", "stars": 4 + at % 2} for at, it in enumerate(cases)]
+    judges = {
+        "versus": {"kind": "pairwise", "model": "a"},
+        "topic": {"kind": "code", "python": lambda case: "none"},
+        "jury": {"kind": "panel", "models": ["a", "b"], "judge": {"criteria": {"helpful": "Helpful?"}}},
+    }
+    run_suite({"models": {"a": project.model(), "b": project.model("b")}, "judges": judges}, cases, run_id="night")
+
+    def facts(judge, labels):
+        found = calibrate(Subject.of(project.store, project.store.run("night"), judge, None), labels).facts
+        return [found[name] for name in ("accuracy", "measure", "uncorrected", "corrected")]
+
+    assert facts("versus", "won") == [0, "mean score", 0.5, 1]
+    assert facts("topic", "topic") == [1, None, None, None]
+    assert facts("jury", "stars") == [0.5, "mean rating", 5, 4.5]
