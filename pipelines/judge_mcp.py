@@ -1,5 +1,6 @@
 """The MCP server. The tools' docstrings and annotations are what an agent reads."""
 
+import asyncio
 import inspect
 import io
 import sys
@@ -9,7 +10,6 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Annotated, Any
 
-import anyio.to_thread
 import orjson
 import polars as pl
 from mcp.server.mcpserver import MCPServer
@@ -105,7 +105,7 @@ class Tools:
             source = trial_suite(read_suite(suite), self.store, {saved.name: saved}) if saved else suite
             root = str(self.store.root)
             ran = await arun_suite(source, dataset, store=root, baseline=baseline, limit=limit, max_cost=cap)
-        return await anyio.to_thread.run_sync(self.report, ran.run_id)
+        return await asyncio.to_thread(self.report, ran.run_id)
 
     def report(
         self,

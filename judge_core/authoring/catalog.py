@@ -10,7 +10,8 @@ import yaml
 
 from judge_core.analysis.document import Document
 from judge_core.analysis.wording import command
-from judge_core.authoring.use import instrument_of
+from judge_core.authoring.use import instrument_of, refuse_code
+from judge_core.calibration.thresholds import with_thresholds
 from judge_core.errors import UsageError
 from judge_core.judges.base import SELECTION
 from judge_core.store.store import Store
@@ -56,8 +57,10 @@ def alone(written: WrittenSuite, store: Store, name: str, settings: Any) -> Suit
 def save_from(
     written: WrittenSuite, store: Store, name: str, settings: Any, note: str | None = None, *, major: bool = False
 ) -> Document:
-    """Save a judge's settings, with the models that this suite would give them."""
-    document = save(store, name, instrument_of(alone(written, store, name, settings), name), note, major=major)
+    """Save a judge's settings as a run of this suite would have them: with its models, and a cascade's thresholds."""
+    suite = alone(written, store, name, settings)
+    refuse_code(suite.judges[name], f"The judge {name}")  # before any hash is taken, which would import the code
+    document = save(store, name, instrument_of(with_thresholds(suite, store), name), note, major=major)
     if chosen := sorted(SELECTION & settings.keys()):
         document.notes.append(f"A version does not choose its cases: keep {', '.join(chosen)} beside `use`.")
     return document

@@ -65,11 +65,11 @@ def improve(
     """Nothing is written. The old wording's replies come from the store, so only the rewrite's are paid for."""
     subject = Subject.of(store, stored_run(written, store, run), judge, criterion)
     judge = subject.judge.name
-    suite = alone(written, store, judge, judge_in(written, judge)).changed(target=None)
+    writer = Writer.of(alone(written, store, judge, judge_in(written, judge)), model)
+    suite = writer.suite
     rubric, criterion = _rubric_of(suite, subject)
     saved = suite.versions.get(judge)
     name = Versions(store, name or (saved.reference.partition("@")[0] if saved else judge)).name
-    writer = Writer.of(suite, model)
     with subject.queries() as queries:
         labelled = match_labels(subject, queries, labels, column, scale)
     if labelled.rows["agrees"].null_count() == len(labelled.rows):

@@ -109,7 +109,7 @@ The choices stay the same. Reply with these fields:
 - meanings: for each of {", ".join(choices)}, a meaning that can be checked against the case.
 {_EDGE_CASES} They replace the criterion's steps, so carry over any step that is still right."""
     schema = {"diagnosis": TEXT, "question": TEXT, "what_counts": TEXT}
-    schema |= {"meanings": closed(dict.fromkeys(choices, TEXT)), "edge_cases": _TEXTS}  # type: ignore[dict-item]
+    schema |= {"meanings": closed(dict.fromkeys(choices, TEXT)), "edge_cases": _TEXTS}
 
     def read(reply: Any) -> tuple[Criterion, str]:
         meanings = {choice: _text(field(field(reply, "meanings"), choice)) for choice in choices}

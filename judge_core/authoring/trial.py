@@ -9,7 +9,7 @@ from judge_core.analysis.document import Document, Table
 from judge_core.analysis.report import TOP
 from judge_core.analysis.wording import command, count, some
 from judge_core.authoring.catalog import with_judges
-from judge_core.authoring.use import is_use
+from judge_core.authoring.use import is_use, without_target
 from judge_core.bundled import read_sql
 from judge_core.errors import UsageError
 from judge_core.judges.base import SELECTION
@@ -58,7 +58,7 @@ def try_version(
     source = stored_run(written, store, run)
     # The stored outputs are the ones to judge. A limit marks the run as one that cannot be accepted as a baseline.
     options = Options(f"run:{source.run_id}", limit=source.cases if limit is None else limit, max_cost=max_cost)
-    trial = execute(suite.changed(target=None), options, store, Steps(), displays).run
+    trial = execute(without_target(suite), options, store, Steps(), displays).run
     with Queries(store, run=trial.run_id, old_judge=names[0], new_judge=names[1], top=top or TOP) as queries:
         agreement, changed = (
             queries.connection.sql(read_sql(f"authoring/{name}")).pl() for name in ("agreement", "changed")

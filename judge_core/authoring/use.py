@@ -24,17 +24,19 @@ def is_use(given: Any) -> bool:
 
 def instrument_of(suite: Suite, name: str) -> Instrument:
     """One of a suite's judges, with the models that it has there."""
-    judge = suite.judges[name]
-    refuse_code(judge, f"The judge {name}")  # before its hash is taken, which would import the code
-    names = {model: suite.model_name(model) for model in judge.model_names()}
+    judge = _spelled_out(suite, suite.judges[name])
     info = next(it for it in suite.judge_infos() if it.name == name)
     return Instrument(
-        definition={"kind": judge.kind}
-        | _with_models(judge, names).model_dump(mode="json", exclude_unset=True, exclude=SELECTION),
-        models={model: _pinned(suite.models[model]) for model in names.values()},
+        definition={"kind": judge.kind} | judge.model_dump(mode="json", exclude_unset=True, exclude=SELECTION),
+        models={str(model): _pinned(suite.model(model)) for model in judge.model_names()},
         hash=info.hash,
         criteria=info.criteria,
     )
+
+
+def without_target(suite: Suite) -> Suite:
+    """The suite for outputs that exist already. Judges name their models, since the target's is now one more choice."""
+    return suite.changed(target=None, judges={name: _spelled_out(suite, it) for name, it in suite.judges.items()})
 
 
 def used_judge(
@@ -96,6 +98,10 @@ def _same_model(version: Version, name: str, models: Sequence[tuple[str, ModelSp
 def _pinned(spec: ModelSpec) -> PinnedModel:
     model, params, backend = spec.identity()
     return PinnedModel(model=model, params=params, backend=backend)
+
+
+def _spelled_out(suite: Suite, judge: Judge) -> Judge:
+    return _with_models(judge, {model: suite.model_name(model) for model in judge.model_names()})
 
 
 def _with_models(judge: Judge, names: Mapping[Any, str]) -> Judge:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from judge_core.authoring.use import without_target
 from judge_core.blocking import run_blocking
 from judge_core.errors import RunStopped, UsageError
 from judge_core.hashing import content_hash
@@ -34,13 +35,14 @@ class Writer:
 
     @classmethod
     def of(cls, suite: Suite, model: str | None) -> "Writer":
-        """With the model of this name, else the suite's first that can write."""
+        """With the model of this name, else the suite's first that can write. The target's model comes last."""
         able = [name for name, spec in suite.models.items() if spec.writes_text]
         if not able:
             raise UsageError("Writing a judge takes a chat model, and the suite has none. Add one under `models`.")
         if model is not None and model not in able:
             raise UsageError(f"The suite has no chat model named {model!r}. Give --model one of {', '.join(able)}.")
-        return cls(suite, model or able[0])
+        under_test = suite.target and suite.target.model
+        return cls(without_target(suite), model or min(able, key=lambda name: name == under_test))
 
     def run(self, work: Callable[[Engine], Awaitable[T]], cache: ReplyCache | None = None) -> T:
         """Do something with an engine over the suite's models. Nothing is stored."""

@@ -18,6 +18,7 @@ from judge_core.store.work import store_lock
 
 LATEST, PRODUCTION = "latest", "production"
 _NAME = re.compile(r"[^\W_][\w-]{0,59}")
+_BARE = re.compile(rf"v?\d+\.\d+|{LATEST}|{PRODUCTION}")
 _VERSION_FILE, _PROMOTION_FILE = re.compile(r"(\d+)\.(\d+)\.json"), re.compile(r"(\d+)\.json")
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -149,7 +150,7 @@ class Versions:
 
 
 def saved_names(store: Store) -> list[str]:
-    names = (folder.name for folder in (store.root / "judges").children())
+    names = (it.name for it in (store.root / "judges").children() if (it / "versions").exists())
     return [name for name in names if _NAME.fullmatch(name) and Versions(store, name).numbers()]
 
 
@@ -157,6 +158,14 @@ def find_version(store: Store, reference: str) -> Version:
     """The version that `name@1.2`, `name@production` or `name@latest` means. A bare name is the latest."""
     name, at, which = (part.strip() for part in reference.partition("@"))
     return Versions(store, name).get(which.lower().removeprefix("v") if at else LATEST)
+
+
+def find_pair(store: Store, old: str | None, new: str) -> tuple[Version, Version]:
+    """Two versions to compare; `old` is by default production. One of them may be just a number or a pointer."""
+    given = [old or PRODUCTION, new]
+    named = [it for it in given if not _BARE.fullmatch(it)] or [new]
+    first, second = (it if it in named else f"{named[0].partition('@')[0]}@{it}" for it in given)
+    return find_version(store, first), find_version(store, second)
 
 
 def _following(last: Version | None, new: Instrument, major: bool) -> str:

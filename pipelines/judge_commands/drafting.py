@@ -75,14 +75,14 @@ def improve(args: Namespace) -> int:
     options = {name: getattr(args, name) for name in ("run", "judge", "criterion", "column", "scale", "name", "model")}
     found = improving.improve(read_suite(args.suite), Store(args.store), args.labels, **options)
     change = difference(found.old, found.draft.instrument, "old", "new")
-    return _offer(args, found.document, [found.draft], [change], worth_saving=found.is_gain)
+    return _offer(args, found.document, [found.draft], change, worth_saving=found.is_gain)
 
 
 def _offer_drafts(args: Namespace, found: "Drafts") -> int:
     from judge_core.analysis.document import Document
 
     document = Document("Drafted: " + ", ".join(it.name for it in found.drafts), facts=found.facts)
-    return _offer(args, document, found.drafts, [_described(it) for it in found.drafts])
+    return _offer(args, document, found.drafts)
 
 
 def _described(draft: "Draft") -> str:
@@ -98,7 +98,7 @@ def _described(draft: "Draft") -> str:
 
 
 def _offer(
-    args: Namespace, document: "Document", drafts: Sequence["Draft"], texts: Sequence[str], *, worth_saving: bool = True
+    args: Namespace, document: "Document", drafts: Sequence["Draft"], change: str = "", *, worth_saving: bool = True
 ) -> int:
     """Show each draft, and save those that are confirmed. The drafts go to standard output and the rest beside it."""
     import polars as pl
@@ -109,21 +109,22 @@ def _offer(
     from judge_core.authoring import catalog
     from judge_core.store.store import Store
 
-    is_text = args.format == "table"
+    is_text = args.format in ("table", "markdown")
     can_ask = not args.yes and sys.stdin.isatty() and sys.stderr.isatty()
     if is_text or can_ask:
-        _tell(render([document], "table", terminal=sys.stderr.isatty()))
-    rows, saved = [], []
-    for at, (each, text) in enumerate(zip(drafts, texts, strict=True)):
+        _tell(render([document], "table", terminal=sys.stderr.isatty()) + (change and f"\n{defuse(change)}"))
+    rows, saved = [], None
+    for at, each in enumerate(drafts):
+        text = defuse(_described(each))
         if is_text:
-            print(("---\n" if at else "") + defuse(text), end="", flush=True)
+            print(("---\n" if at else "") + text, end="", flush=True)
         if can_ask and not (is_text and sys.stdout.isatty()):
-            _tell(defuse(text))
+            _tell(text)
         version = None
         if worth_saving and (args.yes or (can_ask and _confirmed(f"Save {each.name} as a draft version?"))):
-            saved.append(catalog.save(Store(args.store), each.name, each.instrument, each.note))
-            version = saved[-1].title
-            _tell("\n".join(["", saved[-1].headline, *saved[-1].notes, ""]))
+            saved = catalog.save(Store(args.store), each.name, each.instrument, each.note)
+            version = saved.title
+            _tell("\n".join(["", saved.headline, *saved.notes, ""]))
         cases = [case["id"] for case in each.cases]
         rows.append((each.name, version, each.note, cases, catalog.as_yaml(each.instrument)))
     if not saved:

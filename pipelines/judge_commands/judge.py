@@ -89,11 +89,9 @@ def show_version(args: Namespace) -> int:
 def diff(args: Namespace) -> int:
     from judge_core.authoring.catalog import difference
     from judge_core.store.store import Store
-    from judge_core.store.versions import PRODUCTION, find_version
+    from judge_core.store.versions import find_pair
 
-    store = Store(args.store)
-    new = find_version(store, args.new)
-    old = find_version(store, args.old or f"{new.name}@{PRODUCTION}")
+    old, new = find_pair(Store(args.store), args.old, args.new)
     text = difference(old, new, str(old), str(new))
     facts = {"old": str(old), "new": str(new), "same_instrument": old.hash == new.hash, "diff": text}
     return _show_text(args, text or f"{old} and {new} have the same settings.", facts)
@@ -103,12 +101,11 @@ def try_version(args: Namespace) -> int:
     from judge_core.authoring import trial
     from judge_core.run.progress import on_stderr
     from judge_core.store.store import Store
-    from judge_core.store.versions import PRODUCTION, find_version
+    from judge_core.store.versions import find_pair
     from judge_core.suite.load import read_suite
 
     store, written = Store(args.store), read_suite(args.suite)
-    new = find_version(store, args.version)
-    old = find_version(store, args.against or f"{new.name}@{PRODUCTION}")
+    old, new = find_pair(store, args.against, args.version)
     options = {"limit": args.limit, "max_cost": args.max_cost, "top": args.top}
     document = trial.try_version(written, store, old, new, args.run, displays=[on_stderr], **options)
     show(args, document)
