@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from judge_core.actions.fire import fire_on_stop
 from judge_core.blocking import run_blocking
 from judge_core.errors import RunStopped, UsageError
-from judge_core.run.finish import Outcome, finish
+from judge_core.models.batch.receipts import Receipts
+from judge_core.run.finish import Outcome, finish, nothing_to_do
 from judge_core.run.options import Options
 from judge_core.run.plan import Plan, make_plan
 from judge_core.run.progress import Display, watching
@@ -21,7 +23,7 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def score_here(plan: Plan) -> None:
-    if plan.options.workers > 1:
+    if plan.options.uses_workers:
         raise UsageError("Several workers need a Prefect task runner. Use `nightjudge run` or pipelines.judge_flow.")
     run_blocking(score(plan))
 
@@ -40,7 +42,9 @@ def execute(suite: Suite, options: Options, store: Store, steps: Steps, displays
         plan = None
         try:
             plan = steps.plan(suite, options, attempt)
-            with watching(plan, displays):
+            if not plan.shards.parts:
+                return nothing_to_do(plan)
+            with watching(plan, () if options.batch else displays):  # a batch run logs what it is waiting for
                 steps.score(plan)
             return steps.finish(plan)
         except BaseException as raised:
@@ -48,6 +52,9 @@ def execute(suite: Suite, options: Options, store: Store, steps: Steps, displays
             if plan:
                 with suppress(OSError):
                     _record_stop(plan, error)
+                if isinstance(error, Exception):  # an interruption is somebody's own doing
+                    with suppress(OSError):
+                        fire_on_stop(plan, _why(error))
             if isinstance(error, RunStopped):
                 again = (
                     f"the same command with --run-id {plan.run.run_id}" if plan and suite.target else "the same command"
@@ -68,16 +75,17 @@ def _plain(error: BaseException, store: Store) -> BaseException:
 def _record_stop(plan: Plan, error: BaseException) -> None:
     """Say in the run's record why it is incomplete. A run that was set up wrongly and got no reply leaves no record."""
     store, run = plan.store, plan.run
-    if isinstance(error, UsageError) and not any("ok" in calls["status"] for calls in read_journal(plan.journal)):
+    is_setup = isinstance(error, UsageError) and not Receipts(plan.journal)
+    if is_setup and not any("ok" in calls["status"] for calls in read_journal(plan.journal)):
         store.file("starts", run.run_id).remove()
         plan.journal.remove()
         return
+    store.write("starts", run.run_id, [run.model_dump() | {"note": _why(error)}])
+
+
+def _why(error: BaseException) -> str:
     if isinstance(error, RunStopped | UsageError):
-        note = str(error)
-    else:
-        note = (
-            f"The run crashed with {type(error).__name__}."
-            if isinstance(error, Exception)
-            else "The run was interrupted."
-        )
-    store.write("starts", run.run_id, [run.model_dump() | {"note": note}])
+        return str(error)
+    return (
+        f"The run crashed with {type(error).__name__}." if isinstance(error, Exception) else "The run was interrupted."
+    )

@@ -6,9 +6,13 @@ import uuid
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from judge_core.actions.checks import check_targets
+from judge_core.calibration.thresholds import with_thresholds
 from judge_core.errors import UsageError
 from judge_core.location import Location
+from judge_core.models.batch.receipts import Receipts
 from judge_core.models.cost import Tariff
+from judge_core.run import incremental
 from judge_core.run.options import Options
 from judge_core.run.shards import Shards, stage_shards
 from judge_core.store import baselines, work
@@ -32,6 +36,7 @@ class Plan:
     store: Store
     run: Run
     shards: Shards
+    """An incremental run with nothing to do has none. It is not recorded, and its `run.note` says why."""
 
     @property
     def journal(self) -> Location:
@@ -43,12 +48,22 @@ class Plan:
 
 
 def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
+    suite = with_thresholds(suite, attempt.store)
     store, judges = attempt.store, suite.judge_infos()
     suite.gate.check(judges)
+    check_batch(suite, options)
     _check_run_id(store, options.run_id)
+    if options.limit is None:
+        check_targets(suite)
+    if suite.incremental and not incremental.begin(suite, options, attempt):
+        return _idle(suite, options, attempt, "Another run of this suite is under way. New rows wait for the next.")
     if baseline := options.baseline or suite.gate.baseline:
         baselines.check_baseline(store, suite.name, baseline)
     shards = stage_shards(suite, options, store, attempt.staging)
+    if not shards.parts:
+        if options.limit is None:
+            incremental.pass_over(store, suite.name, attempt.staging)
+        return _idle(suite, options, attempt, f"There are no new rows to judge in {shards.dataset}.")
     for spec in suite.models_in_use().values():
         spec.api_key()
         if options.max_cost is not None and not spec.python and not Tariff(spec).is_known:
@@ -77,6 +92,11 @@ def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
     with work.store_lock(store):
         _check_run_id(store, options.run_id)
         if earlier := run_to_take_over(store, suite, options, shards):
+            if not options.batch and _has_batches(store, earlier):
+                raise UsageError(
+                    f"The run {earlier.run_id} has sent batches, which are paid for. Add --batch to collect them. "
+                    "To stop waiting, cancel them at the provider first."
+                )
             log.info("Taking over the incomplete run %s.", earlier.run_id)
             kept = {"work_id": earlier.work_id, "started_at": earlier.started_at}
             run = run.model_copy(update=kept | {"run_id": options.run_id or earlier.run_id})
@@ -86,7 +106,17 @@ def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
         store.write("starts", run.run_id, [run.model_dump()])
         if earlier and earlier.run_id != run.run_id:
             store.file("starts", earlier.run_id).remove()
+    for other in store.incomplete_runs() if options.batch else ():
+        if other.suite == suite.name and other.work_id != run.work_id and _has_batches(store, other):
+            log.warning("The run %s has sent batches too. They are collected under its --run-id.", other.run_id)
     return Plan(suite, replace(options, dataset=None), store, run, shards)
+
+
+def _idle(suite: Suite, options: Options, attempt: work.Attempt, why: str) -> Plan:
+    blank = dict.fromkeys(("run_id", "dataset", "dataset_hash", "suite_hash", "config", "work_id"), "")
+    about = {"suite": suite.name, "started_at": datetime.now(UTC), "verdict": "pass", "note": why}
+    run = Run.model_validate(blank | about | {"cases": 0, "judges": suite.judge_infos()})
+    return Plan(suite, options, attempt.store, run, Shards(attempt.staging, [], "", "", {}, {}))
 
 
 def run_to_take_over(store: Store, suite: Suite, options: Options, shards: Shards) -> Run | None:
@@ -97,13 +127,24 @@ def run_to_take_over(store: Store, suite: Suite, options: Options, shards: Shard
             state = "still running" if named.suite == suite.name else f"a run of the suite {named.suite}"
             raise UsageError(f"{named.run_id} is {state}. Give another --run-id.")
         return named
-    job = (suite.content_hash(), shards.dataset_hash, options.limit)
+    job = (suite.content_hash(), options.limit)
     for run in runs:
         is_stale = suite.target and datetime.now(UTC) - run.started_at > TARGET_SHELF_LIFE
-        same_job = (run.suite_hash, run.dataset_hash, run.case_limit) == job
+        is_stale = is_stale and not _has_batches(store, run)  # which can take longer
+        same_rows = run.dataset == shards.dataset if suite.incremental else run.dataset_hash == shards.dataset_hash
+        same_job = same_rows and (run.suite_hash, run.case_limit) == job
         if same_job and not is_stale and not work.is_running(store, run.work_id):
             return run
     return None
+
+
+def check_batch(suite: Suite, options: Options) -> None:
+    if options.batch and not any(spec.has_batch_api for spec in suite.models_in_use().values()):
+        raise UsageError("No model of this suite has a Batch API, as OpenAI's and Groq's do. Leave out --batch.")
+
+
+def _has_batches(store: Store, run: Run) -> bool:
+    return bool(Receipts(work.journal_of(store, run.work_id)))
 
 
 def _check_run_id(store: Store, run_id: str | None) -> None:
@@ -116,6 +157,8 @@ def _check_run_id(store: Store, run_id: str | None) -> None:
         )
     if store.file("runs", run_id).exists():
         raise UsageError(f"The run {run_id} has finished, and is never overwritten. Give another --run-id.")
+    if store.file("calls", run_id).exists() and not store.file("starts", run_id).exists():
+        raise UsageError(f"The replies of the pruned run {run_id} are still in the store. Give another --run-id.")
 
 
 def _git_commit() -> str | None:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from judge_core.actions.checks import check_conditions
 from judge_core.cases.dataset import Dataset
 from judge_core.cases.sessions import session_cases
 from judge_core.cases.stored import stored_metadata
 from judge_core.errors import UsageError
 from judge_core.judges.selection import check_selection
+from judge_core.run import incremental
 from judge_core.run.options import Options
 from judge_core.store.store import Store
 from judge_core.store.work import Staging
@@ -37,7 +39,7 @@ class Shards:
     dataset: str
     dataset_hash: str
     aliases: Mapping[str, str]
-    """The user's names for the columns that fill roles, each with its role."""
+    """For each column that fills a role, its other name and the one that it has in the shards."""
     metadata: Mapping[str, str]
 
     def read(self, shard: Shard) -> pl.DataFrame:
@@ -55,10 +57,17 @@ def stage_shards(suite: Suite, options: Options, store: Store, staging: Staging)
     source = suite.dataset if options.dataset is None else options.dataset
     if source is None:
         raise UsageError("There is no dataset. Name one in the suite under `dataset`, or give --dataset.")
-    dataset = Dataset(source, suite.columns, store=store, limit=options.limit)
     limits, parts = _limits(suite, options), list[Shard]()
-    batches = dataset.batches(*limits)
-    first = next(batches)
+    dataset: Dataset
+    if suite.incremental:
+        dataset = new = incremental.open_new_rows(source, suite, options, store)
+        new.as_seen = lambda cases: with_aliases(cases, _aliases(new))
+        batches = incremental.batches(new, staging, *limits)
+    else:
+        dataset = Dataset(source, suite.columns, store=store, limit=options.limit)
+        batches = dataset.batches(*limits)
+    if (first := next(batches, None)) is None:  # only an incremental suite may have no rows
+        return Shards(staging, [], dataset.name, dataset.content_hash, {}, {})
     aliases, metadata = check_against(suite, dataset, first), stored_metadata(first)
 
     def stage(frames: Iterable[pl.DataFrame], scope: str) -> None:
@@ -76,7 +85,7 @@ def stage_shards(suite: Suite, options: Options, store: Store, staging: Staging)
 def check_against(suite: Suite, dataset: Dataset, cases: pl.DataFrame) -> dict[str, str]:
     """Refuse a suite that names columns the dataset lacks, or whose SQL cannot run on them. Gives the aliases."""
     _require_columns(suite, dataset)
-    aliases = {name: role for role, name in dataset.roles.items() if name not in dataset.columns}
+    aliases = _aliases(dataset)
     no_cases = with_aliases(cases.clear(), aliases)
     for name, judge in suite.judges.items():
         try:
@@ -84,7 +93,12 @@ def check_against(suite: Suite, dataset: Dataset, cases: pl.DataFrame) -> dict[s
             judge.check(no_cases, suite.model)
         except UsageError as error:
             raise UsageError(f"In the judge {name}: {error}") from None
+    check_conditions(suite, no_cases)
     return aliases
+
+
+def _aliases(dataset: Dataset) -> dict[str, str]:
+    return dict((role, name) if name in dataset.columns else (name, role) for role, name in dataset.roles.items())
 
 
 def _limits(suite: Suite, options: Options) -> tuple[int, int]:

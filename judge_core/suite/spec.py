@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from judge_core.actions.spec import Action
 from judge_core.cases.roles import Columns
 from judge_core.hashing import content_hash
 from judge_core.judges.base import SELECTION
@@ -17,6 +18,7 @@ from judge_core.settings import Settings, one_or_many
 from judge_core.store.records import JudgeInfo
 from judge_core.store.schema import OVERALL
 from judge_core.suite.gate import Gate
+from judge_core.suite.incremental import Incremental, true_or_settings
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 CHANGED = "+changed"
@@ -38,6 +40,8 @@ class Suite(Settings):
     """Runs with the same name are one history. By default, the file's name."""
     dataset: str | None = None
     """A file, folder, glob, s3:// address or run:RUN_ID."""
+    incremental: Annotated[Incremental | None, true_or_settings] = None
+    """Judge only the rows that are new since the suite's earlier runs: `true`, or a filter and a sampling rate."""
     columns: Columns = Columns()
     slices: Annotated[list[str], one_or_many] = []
     """Columns to break reports down by."""
@@ -46,6 +50,8 @@ class Suite(Settings):
     """Makes each case's output from its input."""
     judges: Annotated[dict[Name, AnyJudge], Field(min_length=1)]
     gate: Gate = Gate()
+    actions: dict[Name, Action] = {}
+    """Digests to send and cases to collect, on a judge's results or the gate's verdict."""
     versions: SkipJsonSchema[dict[str, SavedAs]] = {}
     """Filled in on loading, for the judges that say `use`."""
 
@@ -71,6 +77,24 @@ class Suite(Settings):
             TopologicalSorter({name: self.depends_on(name) for name in self.judges}).prepare()
         except CycleError as error:
             raise ValueError(f"these judges wait on each other through `when`: {', '.join(error.args[1])}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _can_act_and_monitor(self) -> Self:
+        for name, action in self.actions.items():
+            if action.judge:
+                self._judge_of(action.judge, f"the action {name}")
+        if self.incremental and self.gate.baseline:
+            raise ValueError(
+                "an incremental run has no cases in common with another, so it cannot have gate.baseline: "
+                "gate on min_pass_rate or min_score"
+            )
+        for name, judge in self.judges.items():
+            if self.incremental and judge.scope == "session":
+                raise ValueError(
+                    f"the judge {name} reads whole sessions, of which an incremental run may see only a part: "
+                    "log each finished conversation as one row with `messages`, and drop `scope: session`"
+                )
         return self
 
     def model_name(self, name: str | None) -> str:
@@ -122,12 +146,14 @@ class Suite(Settings):
             else f"{user} names the unknown model {name!r}: use {choices}"
         )
 
+    def _judge_of(self, reference: str, user: str) -> str:
+        name, criterion = split_reference(reference)
+        judge = self.judges.get(name)
+        if judge is None or criterion not in [OVERALL, *(it.name for it in judge.criteria_info())]:
+            raise ValueError(f"{user} names {reference!r}, which is no judge or judge.criterion of this suite")
+        return name
+
     def _check_when(self, name: str, reference: str) -> None:
-        other, criterion = split_reference(reference)
-        earlier = self.judges.get(other)
-        if earlier is None or criterion not in [OVERALL, *(it.name for it in earlier.criteria_info())]:
-            raise ValueError(
-                f"`when` of {name} names {reference!r}, which is no judge or judge.criterion of this suite"
-            )
-        if earlier.scope != self.judges[name].scope:
+        other = self._judge_of(reference, f"`when` of {name}")
+        if self.judges[other].scope != self.judges[name].scope:
             raise ValueError(f"`when` of {name} names {other}, which has another scope")

@@ -1,0 +1,189 @@
+"""Removing old runs.
+
+The replies that other runs use are copied first, and a run's record goes last. So a prune that is cut off has lost
+nothing that is kept, and the next one finds what is left.
+"""
+
+import uuid
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from judge_core.bundled import read_sql
+from judge_core.cases.formats.parquet import parquet_frames
+from judge_core.cases.ids import Tally
+from judge_core.errors import UsageError
+from judge_core.location import Location
+from judge_core.models.batch.receipts import Receipts
+from judge_core.store import baselines, work
+from judge_core.store.journal import read_journal
+from judge_core.store.publish import DATA_TABLES, write_table
+from judge_core.store.queries import Queries
+from judge_core.store.schema import TABLES
+from judge_core.store.store import Store
+from judge_core.store.taken import Taken
+
+ABANDONED_AFTER = timedelta(days=7)
+"""How long an incomplete run is kept, where only a count is given."""
+_BATCHES_KEPT = timedelta(days=30)
+"""The least for one that has sent batches, which are paid for and can still be collected."""
+# These are not found by their rows' `run_id`. A threshold belongs to its judge, whichever run it was fitted on.
+_NOT_BY_ROWS = {*DATA_TABLES, "runs", "starts", "actions", "thresholds"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """With both an age and a count, a run goes only if it is past both."""
+
+    older_than: timedelta | None = None
+    keep: int | None = None
+    suite: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.older_than is None and self.keep is None:
+            raise UsageError("Say which runs are old: --older-than 30d, --keep 20, or both.")
+        if self.keep is not None and self.keep < 1:
+            raise UsageError(f"Cannot keep {self.keep} runs: a suite's newest always stays. Give 1 or more.")
+
+
+@dataclass(frozen=True)
+class Pruned:
+    runs: list[str]
+    replies_moved: int
+    replies_waiting: bool
+    """Whether replies were left where they are, because an unfinished run may need them."""
+
+
+def survey(store: Store, rule: Rule) -> pl.DataFrame:
+    """Every run, with `is_old` under the rule, and `kept_as`: why an old one stays, or null."""
+    with Queries(store) as queries:
+        runs: pl.DataFrame = queries.connection.sql(read_sql("housekeeping/ages")).pl()
+    if rule.suite is not None and rule.suite not in runs["suite"]:
+        raise UsageError(f"There is no run of a suite {rule.suite!r} in {store.root}. `nightjudge runs` lists them.")
+    newest = runs.filter(pl.col("case_limit").is_null(), status="complete", newer=0)
+    # A tick's rows are forgotten if its record goes before they are settled.
+    unsettled = (Taken(store, suite).finished() for suite in runs.filter("is_incremental")["suite"].unique())
+    unfinished = runs.filter(status="incomplete")["run_id", "work_id"].rows()
+    reasons = {
+        **{name.removeprefix("run:"): "a suite's dataset" for name in newest["dataset"] if name.startswith("run:")},
+        **dict.fromkeys([*newest["run_id"], *(it.run_id for it in unsettled if it)], "newest"),
+        **dict.fromkeys(baselines.protected(store), "baseline"),
+        **{run_id: "running" for run_id, work_id in unfinished if work.is_running(store, work_id)},
+    }
+    whole = set(store.names("scores"))
+    is_old = [_is_old(store, run, rule, whole) for run in runs.iter_rows(named=True)]
+    kept_as = pl.Series([reasons.get(run_id) for run_id in runs["run_id"]], dtype=pl.String)
+    return runs.with_columns(is_old=pl.Series(is_old, dtype=pl.Boolean), kept_as=kept_as)
+
+
+def doomed(runs: pl.DataFrame) -> pl.DataFrame:
+    return runs.filter("is_old", pl.col("kept_as").is_null())
+
+
+def prune(store: Store, rule: Rule, agreed: Collection[str]) -> Pruned:
+    """Remove those of the `agreed` runs that the rule still picks, and what earlier prunes and runs left behind."""
+    with work.store_lock(store):  # no run starts, or is taken over, meanwhile
+        runs = survey(store, rule)
+        going = doomed(runs).filter(pl.col("run_id").is_in(list(agreed)))
+        staying = runs.join(going, on="run_id", how="anti")
+        files, journals, waiting = _spent_replies(store, going, staying)
+        moved = _keep_used_replies(store, files, journals, staying["run_id"].to_list())
+        ids = going["run_id"].to_list()
+        _remove([store.file("scores", run_id) for run_id in ids])  # first, since that marks a run as half removed
+        _remove([store.file(table, it) for table in DATA_TABLES if table not in ("scores", "calls") for it in ids])
+        _remove([*files, *journals, *_side_files(store, set(ids), set(staying["work_id"]))])
+        for table in ("starts", "runs"):  # or a complete run would come back as incomplete
+            _remove([store.file(table, run_id) for run_id in ids])
+    return Pruned(ids, moved, waiting)
+
+
+def sizes(store: Store) -> dict[str, int]:
+    """The bytes of each run's own files."""
+    found: dict[str, int] = {}
+    for table in DATA_TABLES:
+        for file in store.root.fs.ls((store.root / table).path, detail=True):
+            run_id = file["name"].rpartition("/")[2].removesuffix(".parquet")
+            found[run_id] = found.get(run_id, 0) + file["size"]
+    return found
+
+
+def _is_old(store: Store, run: dict[str, Any], rule: Rule, whole: set[str]) -> bool:
+    if rule.suite not in (None, run["suite"]):
+        return False
+    now = datetime.now(UTC)
+    if run["status"] != "complete":
+        cutoff = now - (ABANDONED_AFTER if rule.older_than is None else rule.older_than)
+        journal = work.journal_of(store, run["work_id"])
+        if Receipts(journal):
+            cutoff = min(cutoff, now - _BATCHES_KEPT)
+        calls = read_journal(journal)  # it may have been resumed since it started
+        return run["started_at"] < cutoff and not any((frame["called_at"] >= cutoff).any() for frame in calls)
+    past_age = rule.older_than is None or run["ended_at"] < now - rule.older_than
+    return run["run_id"] not in whole or (past_age and run["newer"] >= (rule.keep or 0))
+
+
+def _spent_replies(
+    store: Store, going: pl.DataFrame, staying: pl.DataFrame
+) -> tuple[list[Location], list[Location], bool]:
+    """The files of calls and the journals that can go, and whether others have to wait.
+
+    Which replies a run uses is known only when it finishes, and a running one finds them by their file. So while a
+    suite has an unfinished run, its replies stay in place. An incremental run's rows are new, and need none.
+    """
+    unfinished = staying.filter(status="incomplete")
+    busy = unfinished.filter(~pl.col("is_incremental"))["suite"]
+    free = going.filter(~pl.col("suite").is_in(busy.implode()))
+    names = set(store.names("calls")) - set(staying["run_id"])
+    journals = [it for it in work.journals(store) if it.name not in unfinished["work_id"]]
+    journals = [it for it in journals if not work.is_running(store, it.name)]
+    if busy.is_empty():
+        return [store.file("calls", name) for name in sorted(names)], journals, False
+    files = [store.file("calls", name) for name in free["run_id"] if name in names]
+    return files, [it for it in journals if it.name in free["work_id"]], len(free) < len(going)
+
+
+def _keep_used_replies(store: Store, files: list[Location], journals: list[Location], runs: list[str]) -> int:
+    """Copy to a new file of `calls` the replies that these runs reused. Their cost goes with the run that paid it."""
+    if not files and not journals:
+        return 0
+    used = np.empty(0, np.uint64)
+    for name in set(store.names("reused")) & set(runs):
+        hashes = [frame["request_hash"].hash().to_numpy() for frame in parquet_frames(store.file("reused", name))]
+        used = np.union1d(used, np.concatenate(hashes))
+    copies, moved = Tally(), 0
+
+    def replies() -> Iterator[pl.DataFrame]:
+        nonlocal moved
+        for calls in (frame for it in (*map(parquet_frames, files), *map(read_journal, journals)) for frame in it):
+            hashes = calls["request_hash"].hash().to_numpy()
+            calls = calls.filter(used.take(used.searchsorted(hashes), mode="clip") == hashes, status="ok")
+            when = calls.select(pl.concat_str("request_hash", pl.col("called_at").to_physical())).to_series()
+            if len(calls) and len(calls := calls.filter(copies.add(when) == 0)):
+                moved += len(calls)
+                unpaid = dict.fromkeys(("input_tokens", "cached_tokens", "output_tokens", "cost"), 0)
+                yield calls.with_columns(run_id=pl.lit(None, pl.String), **unpaid)
+
+    target = store.file("calls", f"_kept-{uuid.uuid4().hex[:12]}")  # no run's id starts like this
+    if len(used) and not write_table(target, "calls", replies()):
+        target.remove()
+    return moved
+
+
+def _side_files(store: Store, going: set[str], staying_work: set[str]) -> Iterator[Location]:
+    yield from (store.root / "calls").children(".tmp")  # the draft of a prune that was killed
+    yield from (store.file("actions", name) for name in store.names("actions") if name not in staying_work)
+    with Queries(store) as queries:
+        for table in (it for it, schema in TABLES.items() if it not in _NOT_BY_ROWS and "run_id" in schema.names):
+            queries.set(table_name=table)
+            owners = queries.connection.sql(read_sql("housekeeping/owners")).fetchall()
+            yield from (store.file(table, name) for name, run_ids in owners if going.issuperset(run_ids))
+
+
+def _remove(places: list[Location]) -> None:
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(Location.remove, places))
