@@ -9,6 +9,7 @@ import polars as pl
 
 from judge_core.analysis.document import Document, Table
 from judge_core.analysis.wording import command, count
+from judge_core.calibration.correction import looks_picked
 from judge_core.calibration.labels import match_labels
 from judge_core.calibration.search import fewest_cases, find_thresholds
 from judge_core.calibration.subject import Subject, chosen, query
@@ -45,9 +46,7 @@ def backtest(
         cases, prices = query(queries, "stages"), dict(query(queries, "prices").iter_rows())
         labelled = None if labels is None else match_labels(subject, queries, labels, column, scale)
     if labelled:
-        if labelled.rows["agrees"].has_nulls():
-            raise UsageError("The labels are not on the judge's scale. Name theirs, as in --scale 1-5.")
-        cases = cases.drop("agrees").join(labelled.rows["case_id", "agrees"], "case_id", "left", maintain_order="left")
+        cases = _against_labels(cases, labelled.rows)
     elif not cases["asked_both"].all():
         raise UsageError(
             f"In run {run.run_id} the full judge did not see the cases that the cheap stage settled, so they cannot be "
@@ -78,6 +77,19 @@ def _cascade(store: Store, run: Run, judge: str | None) -> tuple[Subject, Cascad
     subject = replace(Subject.of(store, run, info.name, None if len(info.criteria) == 1 else OVERALL), vote=CHEAP)
     assert isinstance(subject.settings, Cascade)
     return subject, subject.settings
+
+
+def _against_labels(cases: pl.DataFrame, labelled: pl.DataFrame) -> pl.DataFrame:
+    if labelled["agrees"].has_nulls():
+        raise UsageError("The labels are not on the judge's scale. Name theirs, as in --scale 1-5.")
+    cases = cases.drop("agrees").join(labelled["case_id", "agrees"], "case_id", "left", maintain_order="left")
+    every, some = (it["confidence"].drop_nulls().to_numpy() for it in (cases, cases.drop_nulls("agrees")))
+    if len(some) and looks_picked(some, every.mean(), every.var(), len(every)):
+        raise UsageError(
+            "The cheap model's confidence on the labelled cases is so unlike the rest that they are not a random "
+            "sample, so they would prove nothing. `nightjudge sheet` draws one."
+        )
+    return cases
 
 
 def _stage_prices(run: Run, cascade: Cascade, prices: dict[str, float | None]) -> tuple[float, float] | None:

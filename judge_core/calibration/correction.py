@@ -53,5 +53,6 @@ def looks_picked(scores: Floats, mean_score: float, variance: float, judged: int
     """Whether the labelled cases' scores are too unlike all the judged ones' for them to be a random sample."""
     size = len(scores)
     spread = math.sqrt(max(variance, 0) / size * (judged - size) / max(judged - 1, 1))
-    # The slack of two cases covers rare scores, for which the normal curve is a poor guide.
-    return bool(abs(scores.mean() - mean_score) > _UNLIKELY * spread + 2 / size)
+    # The slack of two outlying cases covers rare scores, for which the normal curve is a poor guide.
+    slack = 2 * np.abs(scores - mean_score).max() / size
+    return bool(abs(scores.mean() - mean_score) > _UNLIKELY * spread + slack + 1e-9)

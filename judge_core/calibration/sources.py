@@ -97,6 +97,8 @@ def _label_column(subject: Subject, names: Sequence[str], source: str, column: s
     for wanted in [column] if column else [LABEL, criterion, f"human_{criterion}", *_LABEL_NAMES]:
         if found := spelled_like(wanted, names):
             return found[0]
+    if not names:
+        raise UsageError(f"{source} has ids and nothing else. Add a column `{LABEL}`.")
     if len(names) == 1 and not column:
         return names[0]
     problem = f"{source} has no column {column!r}" if column else f"Cannot tell which column of {source} has the labels"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
 import polars as pl
 
@@ -18,7 +19,7 @@ _PAIRWISE = {"a": 1.0, "b": 0.0, "tie": 0.5}
 # Ratings of which no more than this share lie off the judge's scale are slips, rather than another scale.
 _SLIPS = 0.1
 
-_given = pl.col("given").str.strip_prefix("'")  # a spreadsheet's mark of text
+_given = pl.col("given").str.normalize("NFKC").str.strip_prefix("'")  # a spreadsheet's mark of text
 _number = _given.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
 _word = _given.str.to_lowercase().str.strip_chars_end(".!").str.replace(r"^(-?\d+)\.0+$", "$1")
 
@@ -48,7 +49,7 @@ class Terms:
                 says, human = pl.col("verdict"), _word.replace_strict(_TRUTH, default=None)
             else:
                 says = pl.coalesce("label", "verdict")
-                words = {choice.strip().lower(): choice for choice in self.choices}
+                words = {normalize("NFKC", choice).strip().lower(): choice for choice in self.choices}
                 human = pl.coalesce(
                     it.replace_strict(words, default=None, return_dtype=pl.String)
                     for it in (_given.str.to_lowercase(), _word)

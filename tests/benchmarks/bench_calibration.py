@@ -12,6 +12,7 @@ from judge_core import Store, run_suite
 from judge_core.calibration.backtest import backtest
 from judge_core.calibration.calibrate import calibrate
 from judge_core.calibration.subject import Subject
+from judge_core.judges.cascade import Cascade
 from tests.benchmarks.bench_embedded import CRITERION, MODEL
 
 PUBLISHED = {"pearson": 0.632796, "spearman": 0.662583, "kendall": 0.487272}
@@ -87,7 +88,7 @@ def _cascade(store, begin):
     splits = pl.concat(splits)
     accepted = splits["accepted"].mean()
     yield f"BEGIN cascade tuned on {TUNED_ON:,} rows: cases accepted among the rest", f"{accepted:.1%}"
-    yield "Full judge's calls saved, after the audit", f"{accepted * 0.98:.1%}"
+    yield "Full judge's calls saved, after the audit", f"{accepted * (1 - Cascade.model_fields['audit'].default):.1%}"
     held = f"{(splits['wrong'] <= TARGET).mean():.1%} (mean disagreement: {splits['wrong'].mean():.1%})"
     yield f"Splits, of {SAMPLES}, in which the target of {TARGET:.0%} holds", held
 

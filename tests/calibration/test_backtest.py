@@ -43,6 +43,8 @@ def test_labels_can_stand_in_for_the_full_judge_and_a_faithful_cascade_shows_no_
     assert {it["label"]: it["accepted"] for it in found["thresholds"]}["pass"] == 20
     assert found["disagreement"] < 0.05
     assert not found["recommended"]
+    (project.folder / "easy.csv").write_text("id,label\n" + "".join(f"sure-{at},pass\n" for at in range(20)))
+    assert "not a random sample" in project.cli("backtest", "latest", "--labels", "easy.csv").err
 
     project.run(cases, **settings)
     (audit,) = project.cli("report", "--format", "json").json()["cascade"]
