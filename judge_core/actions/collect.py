@@ -23,9 +23,12 @@ class Collection:
     def __init__(self, path: str, columns: Columns) -> None:
         self._file, self._names = Location.of(path), columns.mapped()
         self._questions: dict[str, str] = {}
+        self._spoken: set[str] = set()
+        """What the file's rows take from their messages. A column for it would leave theirs empty."""
         if self._file.exists() and any(map(str.strip, self._text())):
             dataset = Dataset(path, columns)
             self._names |= dataset.roles
+            self._spoken = {"input", "output"} - dataset.roles.keys() if "messages" in dataset.roles else set()
             for cases in dataset.batches(CHUNK_ROWS, CHUNK_BYTES):
                 self._questions |= {id: _question(text) for id, text in cases["id", "input"].iter_rows()}
 
@@ -54,9 +57,13 @@ class Collection:
 
     def _line(self, row: dict[str, Any]) -> bytes:
         row["messages"] = row["messages"] and orjson.Fragment(" ".join(row["messages"].split("\n")))
+        if self._spoken and not row["messages"]:
+            said = {"user": row["input"], "assistant": row["output"]}
+            row["messages"] = [{"role": role, "content": text} for role, text in said.items()]
         # A role's column is written even when empty, since a suite that maps or needs it must find it.
         needed = {"input", "output", *self._names}
-        fields = {self._names.get(n, n): row[n] for n in FIELDS if row[n] is not None or n in needed}
+        written = (n for n in FIELDS if n not in self._spoken and (row[n] is not None or n in needed))
+        fields = {self._names.get(name, name): row[name] for name in written}
         others = {name: value for name, value in orjson.loads(row["others"]).items() if name not in fields}
         return orjson.dumps(fields | others, option=orjson.OPT_APPEND_NEWLINE)
 

@@ -72,7 +72,10 @@ class _Firing:
 
     def on_gate(self, name: str, action: Action, event: str, what: str, why: str) -> None:
         summary = f"Run {self._run.run_id}: {what}. {digest.inert(why, 600)}"
-        self._notify(name, action, event, self._digest(name, what, summary), None)
+        message = self._digest(name, what, summary)
+        if event == _STOPPED:
+            message = replace(message, closing="Any replies are saved, and the same command carries on from here.")
+        self._notify(name, action, event, message, None)
 
     def on_cases(self, name: str, action: Action) -> None:
         total, lowest = 0, list[pl.DataFrame]()

@@ -7,6 +7,8 @@ import pytest
 
 import judge_core
 from judge_core.actions import deliveries
+from judge_core.cases.dataset import Dataset
+from judge_core.cases.roles import Columns
 from judge_core.errors import UsageError
 from judge_core.store.store import Store
 from tests.actions.receivers import TOKEN, free_port
@@ -153,6 +155,14 @@ def test_collected_cases_read_back_as_they_were_beside_those_already_there(proje
     assert (added["input"], added["output"], added["context"]) == ("Q?", BAD, ["a", "b"])
     assert json.loads(added["messages"]) == chat
     assert json.loads(added["metadata"]).items() >= {"tags": ["x"], "n": 2, "flagged_by": "bad"}.items()
+
+
+def test_a_file_of_conversations_stays_one_when_cases_are_added(project):
+    chat = [{"role": "user", "content": "Mine?"}, {"role": "assistant", "content": "Mine."}]
+    (project.folder / "bad.jsonl").write_text(json.dumps({"messages": chat}) + "\n")
+    project.run([BAD], actions={"bad": {"judge": "quality", "add_to_dataset": "bad.jsonl"}})
+    (cases,) = Dataset("bad.jsonl", Columns()).batches(10, 10_000)
+    assert cases["input", "output"].rows() == [("Mine?", "Mine."), ("Question 0?", BAD)]
 
 
 def test_a_targets_outputs_and_whole_sessions_are_what_is_collected(project):
