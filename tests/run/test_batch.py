@@ -6,13 +6,13 @@ from collections import Counter
 import duckdb
 import pytest
 
-import judge_core
 from judge_core.errors import RunStopped, UsageError
 from judge_core.models.batch import api, courier
 from judge_core.run import batch as batch_run
 from judge_core.run import shards
+from judge_core.suite.load import load_suite
 from tests.conftest import KEY
-from tests.fake_batches import EXPIRE, OMIT, FakeBatches
+from tests.fake_batches import EXPIRE, OMIT, FakeBatch, FakeBatches
 from tests.fake_provider import DROP, Response, completion, error, usual_reply
 
 PRICED = {"price": {"input": 2, "output": 10}}
@@ -181,6 +181,27 @@ def test_a_target_and_dependent_judges_take_further_rounds_and_buy_nothing_early
     assert project.sql("select output from cases order by case_id")[0] == ("Answer to: Hello?",)
 
 
+def test_a_cascade_sends_nothing_to_its_full_judge_until_the_cheap_one_has_answered(project, fake):
+    models = {name: project.model(name) for name in ("cheap", "full")}
+    cascade = {"kind": "cascade", "cheap": "cheap", "full": RUBRIC | {"model": "full"}}
+    suite = load_suite(project.write(models=models, judges={"quality": cascade}), project.store)
+    found = {"judge_hash": suite.judges["quality"].bare_hash(suite.model), "target": 0.1, "confidence": {"5": 0.9}}
+    run(project, models=models, judges={"quality": cascade | {"thresholds": found}})
+    steps = [is_create(it) for it in project.provider.requests if is_poll(it) or is_create(it)]
+    assert steps[:2] == [True, False]
+    assert [request.model for request in fake.billed] == ["cheap"] * 3 + ["full"] * 3
+
+
+def test_waiting_backs_off_and_says_little(project, fake, monkeypatch, caplog):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(courier, "_FIRST_NEWS", 0.05)
+    fake.held = True
+    fake.after = lambda it: threading.Timer(0.4, setattr, [fake, "held", False]).start() if is_create(it) else None
+    run(project)
+    assert sum(map(is_poll, project.provider.requests)) < 30
+    assert 1 <= caplog.text.count("the provider has done 0 of 3 requests") <= 5
+
+
 def test_a_fallback_gets_what_the_first_model_cannot_take(project, fake):
     too_long = error(400, code="context_length_exceeded")
     fake.answer = lambda it: too_long if it.model == "judge-a" and "huge" in it.prompt else None
@@ -326,41 +347,37 @@ def test_a_reply_that_is_no_longer_needed_is_still_accounted_for(project, fake, 
     assert project.sql("select count(*) from calls where cost > 0") == [(3,)]
 
 
-def test_a_run_killed_while_creating_or_waiting_or_interrupted_finishes_with_no_second_submission(project, fake):
-    suite, fake.held, fake.page = project.write(6, model=PRICED), True, 1
+def test_an_interrupt_leaves_the_batch_running_for_the_next_command(project, fake, caplog):
+    suite, fake.held = project.write(), True
+    interrupts = iter([lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)])
+    fake.after = lambda request: next(interrupts, lambda: None)() if is_poll(request) else None
+    assert project.cli("run", suite, "--batch").code == 3
+    assert f"Still with the provider: {fake.batches[0].fields['id']}." in caplog.text
+    fake.held = False
+    assert project.cli("run", suite, "--batch").code == 0
+    assert sizes(fake) == [3]
 
-    def end_at(moment, how):
-        reached, over = threading.Event(), threading.Event()
 
-        def hang(request):
-            if moment(request):
-                reached.set()
-                over.wait(30)
+def test_a_run_killed_while_creating_a_batch_and_while_waiting_finishes_with_no_second_submission(project, fake):
+    suite, fake.held, fake.page = project.write(6), True, 1
 
-        fake.after, process = hang, project.start("run", suite, "--batch")
+    def kill_at(moment):
+        """Once the provider has served such a request, and before its response is sent."""
+        fake.after = lambda request: process.kill() if moment(request) else None
+        process = project.start("run", suite, "--batch")
         try:
-            assert reached.wait(30)
-            process.send_signal(how)
-            return process.communicate(timeout=30)[1], process.returncode
+            process.communicate(timeout=60)
         finally:
             process.kill()
-            over.set()
-            fake.after = lambda _: None
+        assert process.returncode == -signal.SIGKILL
 
-    assert end_at(is_create, signal.SIGKILL)[1] == -signal.SIGKILL
-    ours = fake.batches[0].fields
-    theirs = ours | {"id": "batch_theirs", "input_file_id": "file-theirs"}
-    fake.batches.append(type(fake.batches[0])(theirs, {}, 0))
-    assert end_at(is_poll, signal.SIGKILL)[1] == -signal.SIGKILL
-    said, code = end_at(is_poll, signal.SIGINT)
-    assert code == 3
-    assert f"Still with the provider: {ours['id']}." in said
+    kill_at(is_create)
+    somebody_elses = fake.batches[0].fields | {"id": "batch_other", "input_file_id": "file-other"}
+    fake.batches.append(FakeBatch(somebody_elses, {}, 0))
+    kill_at(is_poll)
 
-    fake.held = False
-    assert judge_core.run_suite(suite, batch=True).verdict == "pass"
-    assert [request.path for request in project.provider.requests if request.method == "POST"] == [
-        "/v1/files",
-        "/v1/batches",
-    ]
-    assert project.sql(CALLS) == [("ok", 6)]
+    fake.held, fake.after = False, lambda _: None
+    assert project.cli("run", suite, "--batch").code == 0
+    assert [it.path for it in project.provider.requests if it.method == "POST"] == ["/v1/files", "/v1/batches"]
+    assert (project.sql(CALLS), verdicts(project)) == ([("ok", 6)], ["pass"] * 6)
     assert not list((project.folder / "results" / "work" / "journals").iterdir())
