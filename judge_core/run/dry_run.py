@@ -17,7 +17,7 @@ from judge_core.models.sizing import Sizer
 from judge_core.models.spec import ModelSpec
 from judge_core.run.judging import judge_cases
 from judge_core.run.options import Options
-from judge_core.run.plan import run_to_take_over
+from judge_core.run.plan import check_batch, run_to_take_over
 from judge_core.run.shards import Shards, stage_shards
 from judge_core.store.cache import ReplyCache
 from judge_core.store.schema import OVERALL
@@ -57,13 +57,14 @@ class _Counting:
 def dry_run(suite: Suite, options: Options, store: Store) -> Document:
     """It needs no key and writes nothing to the store."""
     suite.gate.check(suite.judge_infos())
+    check_batch(suite, options)
     with tempfile.TemporaryDirectory() as scratch:
         shards = stage_shards(suite, options, store, Staging(Location.of(scratch)))
         earlier = run_to_take_over(store, suite, options, shards)
         cache = ReplyCache(store, journal_of(store, earlier.work_id) if earlier else None, fresh=options.fresh)
         counted, counts = run_blocking(_count(suite, shards, cache))
     specs = suite.models_in_use()
-    models = pl.DataFrame([_estimate(it, specs, store) for it in counted], _ESTIMATE)
+    models = pl.DataFrame([_estimate(it, specs, store, options.batch) for it in counted], _ESTIMATE)
     totals = {name: None if models[name].has_nulls() else models[name].sum() for name in list(_ESTIMATE)[1:5]}
     seconds = None if models["seconds"].has_nulls() else models["seconds"].max() or 0
     notes = ["Tokens are estimated at four bytes each; the length of replies is a guess."] if totals["calls"] else []
@@ -71,7 +72,9 @@ def dry_run(suite: Suite, options: Options, store: Store) -> Document:
         notes.append(f"Up to {counts['later']:,} more calls depend on these replies, and are not in the figures.")
     if totals["cost"] is None:
         notes.append("The cost is unknown: give the model a `price` in the suite.")
-    if seconds is None:
+    if options.batch:
+        notes.append("Batches are at half price. Each round of them can take up to a day.")
+    elif seconds is None:
         notes.append("The time is unknown until the model has been run once, or has `rpm` or `tpm` in the suite.")
     cases = sum(shard.cases for shard in shards.parts)
     facts = {"cases": cases, "cached_replies": counts["cached"], **totals, "seconds": seconds}
@@ -116,16 +119,16 @@ _ESTIMATE = {
 }
 
 
-def _estimate(counted: _Counting, specs: dict[str, ModelSpec], store: Store) -> dict[str, object]:
+def _estimate(counted: _Counting, specs: dict[str, ModelSpec], store: Store, batch: bool) -> dict[str, object]:
     spec, calls = next(it for it in specs.values() if it.quota == counted.spec.quota), counted.calls
     sent, written = counted.input_tokens, counted.output_tokens
-    each = Tariff(spec).cost(sent / calls, written / calls)
+    each = Tariff(spec, batch=batch).cost(sent / calls, written / calls)
     bounds = [60 * calls / spec.rpm if spec.rpm else None, 60 * (sent + written) / spec.tpm if spec.tpm else None]
     if not any(bounds) and store.names("calls"):
         with store.connect() as connection:
-            pace = connection.sql(read_sql("pace"), params={"model": spec.id}).fetchone()
-        bounds = [calls * pace[0] if pace else None]
-    seconds = max(filter(None, bounds), default=None)
+            pace = connection.sql(read_sql("pace"), params={"model": spec.id}).fetchall()
+        bounds = [calls * seconds for (seconds,) in pace if seconds]
+    seconds = None if batch and spec.has_batch_api else max(filter(None, bounds), default=None)
     values = (
         spec.id,
         calls,
