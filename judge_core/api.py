@@ -45,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     fresh: bool
     limit: int | None
     max_cost: float | None
+    batch: bool
 
 
 async def ajudge(

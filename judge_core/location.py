@@ -40,7 +40,7 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return bool(self.fs.local_file)
+        return bool(getattr(self.fs, "local_file", False))
 
     @property
     def name(self) -> str:

@@ -85,7 +85,7 @@ class Criterion(Settings):
     """What some or all of the scale's levels mean."""
     choices: Options | None = None
     """Named choices instead of a scale."""
-    weight: NonNegativeFloat = 1
+    weight: NonNegativeFloat = 1.0
     threshold: Share = 0.5
     """The score, from 0 to 1, at which this criterion passes."""
     required: bool | None = None
@@ -95,11 +95,6 @@ class Criterion(Settings):
     examples: list[Example] = []
     use_probabilities: bool = False
     """Weight the score by the choices' probabilities, where the model gives them."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_question(cls, given: Any) -> Any:
-        return {"description": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -170,3 +165,9 @@ class Criterion(Settings):
         return CriterionInfo(
             name=name, scale="choices" if self.choices else "binary", labels=list(map(str, self.worth))
         )
+
+
+CriterionOrQuestion = Annotated[
+    Criterion,
+    BeforeValidator(lambda given: {"description": given} if isinstance(given, str) else given, Criterion | str),
+]

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from judge_core.judges import rows
 from judge_core.judges.answers import closed, field, read_reasoned, reasoned
 from judge_core.judges.base import Ask
-from judge_core.judges.criteria import Criterion
+from judge_core.judges.criteria import Criterion, CriterionOrQuestion
 from judge_core.judges.evidence import DATA_NOT_INSTRUCTIONS, EvidenceJudge
 from judge_core.models.protocol import Answer, Choice, Task
 from judge_core.settings import Share
@@ -19,7 +19,7 @@ from judge_core.store.schema import OVERALL
 
 class Rubric(EvidenceJudge):
     kind: Literal["rubric"] = "rubric"
-    criteria: Annotated[dict[str, Criterion], Field(min_length=1)]
+    criteria: Annotated[dict[str, CriterionOrQuestion], Field(min_length=1)]
     threshold: Share = 0.5
     """The weighted mean, from 0 to 1, at which `overall` passes."""
 

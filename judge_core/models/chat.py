@@ -33,7 +33,7 @@ class ChatBackend:
         self._format = _FORMATS[0]
         self._cap_param = next((name for name in CAP_PARAMS if name in spec.params), spec.preset.cap_param)
         self._refused: set[str] = set()
-        self._first_tries = self._second_tries = 0
+        self._shapeless, self._ignores_schema = 0, False
 
     async def send(self, call: Call) -> Reply:
         body = self.body(call)
@@ -61,7 +61,7 @@ class ChatBackend:
                 body["response_format"] = (
                     _schema_format(task) if self._format == "json_schema" else {"type": self._format}
                 )
-            if self._format != "json_schema" or self._ignores_schema(call):
+            if self._format != "json_schema" or self._ignores_schema or call.again:
                 system += "\n\n" + (line_format(task) if self._format == "text" and task.questions else _shape(task))
         if system and self._marks_cache(len(system) + len(prompt)):
             body["prompt_cache_options"] = {"mode": "explicit"}
@@ -83,6 +83,8 @@ class ChatBackend:
             raise Fault("server_error", Remedy.RETRY, "The endpoint's reply is not a chat completion.") from None
         if sent and _was_cut(call.request.prompt, sent):
             samples = [Sample(sample.text, "too_long") for sample in samples]
+        if not samples[0].error:
+            self._note_shape(samples[0].text, call.request.task)
         if len(samples) < call.samples:
             self.max_samples = len(samples)
         model = str(completion.get("model") or self._spec.model)
@@ -98,13 +100,11 @@ class ChatBackend:
         """As much of a body as `adapted` needs."""
         return {name: {"type": value["type"]} if name == "response_format" else None for name, value in body.items()}
 
-    def _ignores_schema(self, call: Call) -> bool:
-        """Whether to spell out the schema: when asking again, and always once most calls have needed that."""
-        if self._second_tries >= 4 and self._second_tries * 2 > self._first_tries:
-            return True
-        self._second_tries += call.again
-        self._first_tries += not call.again
-        return call.again
+    def _note_shape(self, text: str | None, task: Task) -> None:
+        """Some endpoints accept a schema and ignore it. Once most replies show that, it is spelled out in words."""
+        if text and task.schema and not self._ignores_schema:
+            self._shapeless += -1 if f'"{next(iter(task.schema["properties"]))}"' in text else 1
+            self._ignores_schema = self._shapeless >= 3
 
     def _marks_cache(self, characters: int) -> bool:
         wanted = self._spec.preset.explicit_cache and characters > _CACHEABLE_CHARACTERS

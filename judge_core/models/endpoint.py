@@ -60,7 +60,8 @@ class Endpoint:
         """The request with its hash, which covers what was asked as configured, whatever is adapted later."""
         task = request.task
         if task not in self._task_hashes:
-            asked = [task.instructions, orjson.dumps(task.schema).decode(), task.params, task.wants_probabilities]
+            logprobs = task.wants_probabilities and self.spec.writes_text
+            asked = [task.instructions, orjson.dumps(task.schema).decode(), task.params, logprobs]
             self._task_hashes[task] = content_hash([self.spec.address, self.spec.identity(), asked])
         text = f"{self._task_hashes[task]} {request.trial} {request.case_id if task.unique else ''}\0{request.prompt}"
         return Entry(request, hashlib.sha256(text.encode()).hexdigest()[:32], judge, self._id)

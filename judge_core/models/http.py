@@ -53,23 +53,23 @@ class ApiClient:
         except orjson.JSONDecodeError:
             reply = None
         if not isinstance(reply, dict) or reply.get("error"):
-            raise classify(response.status_code, headers, self._without_key(response.text))
+            raise classify(response.status_code, headers, self.without_key(response.text))
         return reply, headers
 
     def fault(self, error: Exception) -> Fault:
         """What an exception from the SDK means."""
         if isinstance(error, openai.APIStatusError):
-            return classify(error.status_code, dict(error.response.headers), self._without_key(error.response.text))
+            return classify(error.status_code, dict(error.response.headers), self.without_key(error.response.text))
         cause: BaseException = error
         while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
             cause = cause.__cause__
         never_connected = isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-        message = self._without_key(f"{type(cause).__name__}: {cause}")
+        message = self.without_key(f"{type(cause).__name__}: {cause}")
         return Fault("unreachable" if never_connected else "connection_lost", Remedy.RETRY, message)
 
     async def close(self) -> None:
         await self.sdk.close()
 
-    def _without_key(self, text: str) -> str:
+    def without_key(self, text: str) -> str:
         """Some providers quote the key back. A placeholder of a few letters would match ordinary words."""
         return text.replace(self._key, "[key]") if self._key and len(self._key) > 5 else text

@@ -24,7 +24,7 @@ from judge_core.errors import UsageError
 from judge_core.settings import Settings, one_or_many, suite_folder
 from judge_core.user_code import Code
 
-_PRESETS: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
+PRESETS: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
 _OURS = {"model", "messages", "response_format", "n", "stream"}
 
 
@@ -53,7 +53,7 @@ class Preset(Settings):
 class ModelSpec(Settings):
     model: str = ""
     """The provider's id for the model; on Azure, the deployment's name."""
-    provider: Annotated[str, Field(json_schema_extra={"enum": list(_PRESETS)})] | None = None
+    provider: Annotated[str, Field(json_schema_extra={"enum": list(PRESETS)})] | None = None
     base_url: str | None = None
     api_key_env: str | None = None
     """The environment variable that holds the key."""
@@ -85,14 +85,14 @@ class ModelSpec(Settings):
             raise ValueError("keys come from the environment: name the variable with api_key_env")
         if given.get("provider") is None:
             known = (
-                name for name, it in _PRESETS.items() if it.get("base_url") == str(given.get("base_url")).rstrip("/")
+                name for name, it in PRESETS.items() if it.get("base_url") == str(given.get("base_url")).rstrip("/")
             )
             provider = next(known, None)
         else:
             provider = str(given["provider"]).lower().replace("llama.cpp", "llamacpp")
-            if provider not in _PRESETS:
-                raise ValueError(f"unknown provider {provider!r}: choose from {', '.join(_PRESETS)}, or give base_url")
-        preset = _PRESETS.get(provider or "", {})
+            if provider not in PRESETS:
+                raise ValueError(f"unknown provider {provider!r}: choose from {', '.join(PRESETS)}, or give base_url")
+        preset = PRESETS.get(provider or "", {})
         defaults = {key: value for key, value in preset.items() if key in cls.model_fields}
         if (
             provider == "local"
@@ -133,7 +133,7 @@ class ModelSpec(Settings):
 
     @cached_property
     def preset(self) -> Preset:
-        return Preset(backend="python") if self.python else Preset(**_PRESETS.get(self.provider or "", {}))
+        return Preset(backend="python") if self.python else Preset(**PRESETS.get(self.provider or "", {}))
 
     @property
     def id(self) -> str:

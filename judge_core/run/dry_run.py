@@ -9,6 +9,7 @@ import polars as pl
 from judge_core.analysis.document import Document, Table
 from judge_core.blocking import run_blocking
 from judge_core.bundled import read_sql
+from judge_core.calibration.thresholds import with_thresholds
 from judge_core.location import Location
 from judge_core.models.cost import Tariff
 from judge_core.models.engine import Engine, Tally
@@ -56,6 +57,7 @@ class _Counting:
 
 def dry_run(suite: Suite, options: Options, store: Store) -> Document:
     """It needs no key and writes nothing to the store."""
+    suite = with_thresholds(suite, store)
     suite.gate.check(suite.judge_infos())
     check_batch(suite, options)
     with tempfile.TemporaryDirectory() as scratch:

@@ -39,7 +39,7 @@ class CallRecord(NamedTuple):
     cached_tokens: int | None
     output_tokens: int | None
     cost: float | None
-    latency: float
+    latency: float | None
     called_at: int
     """Microseconds since the epoch."""
 

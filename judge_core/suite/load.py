@@ -144,7 +144,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _follows_judge(before: list[str]) -> bool:
-    return before[-2:-1] == ["judges"] or (before[-1:] in (["judge"], ["cheap"], ["full"]) and before != ["judges"])
+    return before[-2:-1] == ["judges"] or (before[-1:] == ["judge"] and before != ["judges"])
 
 
 @cache

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from pipelines.judge_commands.common import EXIT, Commands, add_command, show
-from pipelines.judge_commands.results import RUN, _count
+from pipelines.judge_commands.common import EXIT, Commands, add_command, count, show
+from pipelines.judge_commands.results import RUN
 
 if TYPE_CHECKING:
     from judge_core.calibration.subject import Subject
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def register(commands: Commands) -> None:
     parser = _add(commands, "sheet", sheet, "write a random sample of a run's cases for people to label")
     parser.add_argument("file", metavar="FILE", help="the CSV file to write")
-    parser.add_argument("--size", type=_count, default=200, metavar="N", help="how many cases (default: 200)")
+    parser.add_argument("--size", type=count, default=200, metavar="N", help="how many cases (default: 200)")
     _add_criterion(parser)
 
     parser = _add(commands, "calibrate", calibrate, "measure a judge against labels, and correct the run's figure")

@@ -1,7 +1,7 @@
 """What the commands share: options, exit codes and printing."""
 
 import sys
-from argparse import ArgumentParser, Namespace, _SubParsersAction
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -26,6 +26,12 @@ def add_command(commands: Commands, name: str, handler: Callable[[Namespace], in
 def add_file_options(parser: ArgumentParser) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a self-contained HTML page")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the gate's checks as JUnit XML")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 1_000_000:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999")
+    return int(text)
 
 
 def show(args: Namespace, *documents: "Document") -> None:

@@ -5,8 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from pipelines.judge_commands import drafting
-from pipelines.judge_commands.common import EXIT, Commands, add_command, show, show_rows
-from pipelines.judge_commands.results import _count
+from pipelines.judge_commands.common import EXIT, Commands, add_command, count, show, show_rows
 
 VERSION = "NAME@1.2, NAME@production or NAME@latest; a bare NAME is the latest"
 
@@ -39,9 +38,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("version", metavar="VERSION", help=VERSION)
     parser.add_argument("--against", metavar="VERSION", help="instead of the one in production")
     parser.add_argument("--run", metavar="RUN", help="a run id or tag (default: the suite's newest run)")
-    parser.add_argument("--limit", type=_count, metavar="N", help="only the first N cases")
+    parser.add_argument("--limit", type=count, metavar="N", help="only the first N cases")
     parser.add_argument("--max-cost", type=float, metavar="USD", help="stop before spending more than this")
-    parser.add_argument("--top", type=_count, metavar="N", help="list at most N changed cases")
+    parser.add_argument("--top", type=count, metavar="N", help="list at most N changed cases")
 
     parser = add_command(commands, "promote", promote, "put a version in production; an older one rolls back")
     parser.add_argument("version", metavar="VERSION", help=VERSION)

@@ -3,7 +3,7 @@
 import math
 from argparse import ArgumentTypeError, Namespace
 
-from pipelines.judge_commands.common import EXIT, Commands, add_command, add_file_options, show, show_rows
+from pipelines.judge_commands.common import EXIT, Commands, add_command, add_file_options, count, show, show_rows
 
 RUN = "a run id, a tag, or latest"
 
@@ -11,20 +11,20 @@ RUN = "a run id, a tag, or latest"
 def register(commands: Commands) -> None:
     parser = add_command(commands, "runs", runs, "list the runs in the store, newest first")
     parser.add_argument("--suite", metavar="NAME", help="only this suite's runs")
-    parser.add_argument("--top", type=_count, metavar="N", help="only the newest N")
+    parser.add_argument("--top", type=count, metavar="N", help="only the newest N")
 
     parser = add_command(commands, "report", report, "sum up one run")
     parser.add_argument("run", metavar="RUN", nargs="?", default="latest", help=f"{RUN} (the default)")
     parser.add_argument(
         "--below", type=_score, metavar="SCORE", help="list the cases whose overall score is under this"
     )
-    parser.add_argument("--top", type=_count, metavar="N", help="list at most N cases (default: 100)")
+    parser.add_argument("--top", type=count, metavar="N", help="list at most N cases (default: 100)")
     add_file_options(parser)
 
     parser = add_command(commands, "compare", compare, "say whether one run is worse than another")
     parser.add_argument("base", metavar="BASE", help="a run id, a tag, or previous")
     parser.add_argument("new", metavar="NEW", nargs="?", default="latest", help=f"{RUN} (the default)")
-    parser.add_argument("--top", type=_count, metavar="N", help="list at most N cases (default: 100)")
+    parser.add_argument("--top", type=count, metavar="N", help="list at most N cases (default: 100)")
     add_file_options(parser)
 
     parser = add_command(commands, "sql", sql, "query the store with DuckDB")
@@ -101,12 +101,6 @@ def accept(args: Namespace) -> int:
     facts = {"run_id": run.run_id, "suite": run.suite, "tag": tag}
     show(args, Document(f"{run.suite}: accepted {run.run_id}", f"As a baseline, {names} {run.run_id}.", facts=facts))
     return EXIT["pass"]
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 1_000_000:
-        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999")
-    return int(text)
 
 
 def _score(text: str) -> float:

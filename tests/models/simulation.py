@@ -51,6 +51,11 @@ class Allowance:
         self.at = now()
         return max(0, self.used + min(need, self.size) - self.size) / self.rate
 
+    def headers(self, unit, claimed_burst=None):
+        remaining = max(0, int((self.rate * claimed_burst if claimed_burst else self.size) - self.used))
+        values = {"limit": self.limit, "remaining": remaining, "reset": f"{self.used / self.rate:.2f}s"}
+        return {f"x-ratelimit-{name}-{unit}": str(value) for name, value in values.items()}
+
 
 @dataclass
 class Server:
@@ -94,7 +99,9 @@ class Server:
                 allowance.used += cost if name == "tokens" else 1
             elif name == "requests":
                 allowance.used = min(allowance.size, allowance.used + 1)
-        headers = self._headers()
+        headers = {}
+        for name in self.allowances.keys() & self.headers:
+            headers |= self.allowances[name].headers(name, self.claims_burst)
         if refused:
             self.counts["refused"] += 1
             headers |= {"retry-after": str(math.ceil(wait) or 1)} if self.retry_after else {}
@@ -113,19 +120,6 @@ class Server:
         finally:
             self.counts["in_flight"] -= 1
         return Reply([Sample('{"ok": true}')], input_tokens=prompt, output_tokens=written, headers=headers)
-
-    def _headers(self):
-        headers = {}
-        for unit, it in self.allowances.items():
-            if unit in self.headers:
-                size = it.rate * self.claims_burst if self.claims_burst else it.size
-                values = {
-                    "limit": it.limit,
-                    "remaining": max(0, int(size - it.used)),
-                    "reset": f"{it.used / it.rate:.2f}s",
-                }
-                headers |= {f"x-ratelimit-{name}-{unit}": str(value) for name, value in values.items()}
-        return headers
 
     async def close(self):
         pass

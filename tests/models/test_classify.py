@@ -8,6 +8,8 @@ from judge_core.models.classify import classify
 from judge_core.models.limits import quota
 from judge_core.models.protocol import Remedy
 
+CUT_SHORT = "max completion tokens reached before generating a valid document"
+
 
 def body(message="No.", **fields):
     return json.dumps({"error": {"message": message, **fields}})
@@ -52,7 +54,7 @@ def gemini(quota_id):
         (200, "<html>Sign in</html>", "server_error", Remedy.RETRY),
         (200, body(code=429), "rate_limited", Remedy.WAIT),
         (400, body(code="json_validate_failed", failed_generation="{per day"), "unreadable", Remedy.ASK_AGAIN),
-        (400, body(code="json_validate_failed", failed_generation="max completion tokens reached"), "truncated", Remedy.ASK_AGAIN),
+        (400, body(code="json_validate_failed", failed_generation=CUT_SHORT), "truncated", Remedy.ASK_AGAIN),
         (400, body(code="model_decommissioned"), "model_gone", Remedy.RETIRE),
         (404, body(code="DeploymentNotFound"), "model_gone", Remedy.RETIRE),
         (400, body(code="content_filter"), "content_filter", Remedy.GIVE_UP),

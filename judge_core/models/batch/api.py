@@ -119,7 +119,7 @@ class BatchApi:
     def failure(self, batch: Batch) -> str:
         errors = (batch.errors and batch.errors.data) or []
         told = dict.fromkeys(f"{it.code}: {it.message}" if it.code else str(it.message) for it in errors)
-        return self._client._without_key(" ".join(list(told)[:3]))[:600] or "The provider gives no reason."
+        return self._client.without_key(" ".join(list(told)[:3]))[:600] or "The provider gives no reason."
 
     def completion_in(self, line: bytes) -> Mapping[str, Any]:
         """The chat completion in a line of results, or the Fault that the same response to a direct call would be."""
@@ -131,7 +131,7 @@ class BatchApi:
         if isinstance(error, dict) and error.get("code") in ("batch_expired", "batch_cancelled"):
             kind = error["code"].removeprefix("batch_")
             raise Fault(kind, Remedy.RETRY, f"The batch was {kind} before this request had its turn.")
-        fault = classify(status, {}, self._client._without_key(orjson.dumps(body).decode()))
+        fault = classify(status, {}, self._client.without_key(orjson.dumps(body).decode()))
         raise Fault(fault.kind, Remedy.RETRY, fault.message) if fault.remedy is Remedy.WAIT else fault
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]], attempts: int) -> T:

@@ -147,7 +147,7 @@ class BatchEndpoint(Endpoint):
 
         def once(call: CallRecord) -> None:
             if self._mailbox.mark_recorded(call.request_hash, stamp):
-                record(call._replace(called_at=stamp, latency=None))  # type: ignore[arg-type]
+                record(call._replace(called_at=stamp, latency=None))
 
         self._ledger.record = once
         try:
