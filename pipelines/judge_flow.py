@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import fields
 from typing import Any, get_type_hints
 
@@ -17,16 +16,13 @@ from judge_core.errors import RunStopped, UsageError  # noqa: E402
 from judge_core.run.driver import Steps, execute  # noqa: E402
 from judge_core.run.finish import Outcome  # noqa: E402
 from judge_core.run.options import Options  # noqa: E402
-from judge_core.run.progress import Display, log_lines  # noqa: E402
 from judge_core.store.store import Store  # noqa: E402
 from judge_core.suite.load import load_suite  # noqa: E402
 from pipelines import judge_tasks as tasks  # noqa: E402
 from pipelines import judge_ui as ui  # noqa: E402
+from pipelines.judge_workers import scoring  # noqa: E402
 
 __all__ = ["GateNotPassed", "judge_suite", "run_flow"]
-
-display: ContextVar[Display] = ContextVar("display", default=log_lines)
-"""How progress is shown besides the artifact. The command line has a bar."""
 
 
 class GateNotPassed(Exception):
@@ -57,10 +53,12 @@ def _with_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def judge_suite(suite: str, store: str | None = None, **options: Any) -> State[Any]:
     """Judge a suite's cases, store the scores and apply the gate. The options are those of `nightjudge run`."""
     ui.show_log()
-    steps = Steps(plan=tasks.plan_step, score=tasks.score_step, finish=tasks.finish_step)
     try:
         results = Store(store)
-        outcome = execute(load_suite(suite, results), Options(**options), results, steps, [display.get(), ui.progress])
+        loaded = load_suite(suite, results)
+        with scoring(Options(**options)) as (settled, score_step):
+            steps = Steps(plan=tasks.plan_step, score=score_step, finish=tasks.finish_step)
+            outcome = execute(loaded, settled, results, steps, [ui.display.get(), ui.progress])
     except (UsageError, RunStopped) as error:
         return tasks.failed(error)
     ui.publish(outcome)

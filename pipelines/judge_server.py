@@ -16,6 +16,8 @@ import urllib.request
 from typing import Any
 
 _START_SECONDS = 180
+_running: list["ThrowAwayServer"] = []
+"""Keeps each one's standard input open to the very end, since it goes when that closes."""
 
 
 class ThrowAwayServer:
@@ -30,6 +32,7 @@ class ThrowAwayServer:
             stderr=self._log,
             start_new_session=True,  # Ctrl-C is for the parent, which still has a state to report
         )
+        _running.append(self)
         assert self._process.stdout
         with self._process.stdout as said:
             self.url = said.readline().decode().strip()

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import Any
+from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Failed, State
+from prefect.task_runners import TaskRunner
 from prefect.utilities.annotations import quote
 
 from judge_core.blocking import run_blocking
@@ -19,6 +20,8 @@ from judge_core.run.score import score
 from judge_core.store.work import Attempt
 from judge_core.suite.spec import Suite
 from pipelines import judge_ui as ui
+
+T = TypeVar("T")
 
 
 def failed(error: UsageError | RunStopped) -> State[Any]:
@@ -35,26 +38,28 @@ def _step(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return failed(error)
 
 
-def _call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    return _step.with_options(name=name)(function, quote(arguments), return_state=True).result()
+def call(name: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Run it here as a task. `quote` keeps Prefect from walking through the arguments and copying them."""
+    result: T = _step.with_options(name=name)(function, quote(arguments), return_state=True).result()
+    return result
+
+
+def submit(runner: TaskRunner[Any], name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Start it on a worker as a task, and give its future."""
+    return runner.submit(_step.with_options(name=name), {"function": function, "arguments": quote(arguments)})
 
 
 def plan_step(suite: Suite, options: Options, attempt: Attempt) -> Plan:
-    plan: Plan = _call("plan", make_plan, suite, options, attempt)
+    plan = call("plan", make_plan, suite, options, attempt)
     ui.name_run(plan)
     return plan
 
 
-def score_step(plan: Plan) -> None:
-    _call("score", _score_lane, plan, 0)
-
-
 def finish_step(plan: Plan) -> Outcome:
-    outcome: Outcome = _call("finish", finish, plan)
-    return outcome
+    return call("finish", finish, plan)
 
 
-def _score_lane(plan: Plan, lane: int) -> None:
+def score_lane(plan: Plan, lane: int) -> None:
     context = copy_context()  # through which log lines find their task run
 
     async def in_context() -> None:

@@ -4,7 +4,10 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from uuid import UUID
 
+import httpx
 from prefect import get_client
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext, TaskRunContext
@@ -14,11 +17,13 @@ from prefect.runtime import flow_run
 from judge_core.analysis.render.text import render
 from judge_core.run.finish import Outcome
 from judge_core.run.plan import Plan
-from judge_core.run.progress import Progress
+from judge_core.run.progress import Display, Progress, log_lines
 
 log = logging.getLogger("judge_core")
 
 _PROGRESS_SECONDS = 5
+display: ContextVar[Display] = ContextVar("display", default=log_lines)
+"""How progress is shown besides the artifact. The command line has a bar."""
 
 
 class _ToRun(APILogHandler):
@@ -36,7 +41,7 @@ def show_log() -> None:
 
 def name_run(plan: Plan) -> None:
     with get_client(sync_client=True) as client:
-        client.set_flow_run_name(flow_run.id, f"{plan.run.suite} {plan.run.run_id}")
+        client.set_flow_run_name(UUID(flow_run.get_id()), f"{plan.run.suite} {plan.run.run_id or 'nothing new'}")
 
 
 @contextmanager
@@ -45,7 +50,8 @@ def progress(plan: Plan) -> Iterator[Callable[[Progress], None]]:
     due, latest = 0.0, None
 
     def send(it: Progress) -> None:
-        update_progress_artifact(artifact, 100 * it.done / it.total, str(it))
+        with _only_for_show():
+            update_progress_artifact(artifact, 100 * it.done / it.total, str(it))
 
     def show(it: Progress) -> None:
         nonlocal due, latest
@@ -54,13 +60,25 @@ def progress(plan: Plan) -> Iterator[Callable[[Progress], None]]:
             due = it.seconds + _PROGRESS_SECONDS
             send(it)
 
-    yield show
-    if latest:
-        send(latest)
+    try:
+        yield show
+    finally:
+        if latest:
+            send(latest)
 
 
 def publish(outcome: Outcome) -> None:
     """Each under a key of the suite's, so that the UI keeps the nights together."""
     suite = re.sub(r"[^a-z0-9]+", "-", outcome.run.suite.lower()).strip("-") or "suite"
     for kind, document in zip(("report", "comparison"), outcome.documents, strict=False):
-        create_markdown_artifact(render([document], "markdown"), f"{suite}-{kind}")
+        with _only_for_show():
+            create_markdown_artifact(render([document], "markdown"), f"{suite}-{kind}")
+
+
+@contextmanager
+def _only_for_show() -> Iterator[None]:
+    """A run that is being paid for does not end because the Prefect API is away for a moment."""
+    try:
+        yield
+    except httpx.HTTPError as error:
+        log.warning("Prefect's UI could not be updated: %s", type(error).__name__)

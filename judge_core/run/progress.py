@@ -47,7 +47,7 @@ def watching(plan: Plan, displays: Sequence[Display]) -> Iterator[None]:
 
     def update() -> None:
         with suppress(OSError):
-            lanes, seconds = read_statuses(plan.shards.staging).values(), time.monotonic() - start
+            lanes, seconds = read_statuses(plan.shards.staging), time.monotonic() - start
             done, (then, done_then) = sum(lane.done for lane in lanes), history[0]
             history.append((seconds, done))
             rate = max(0, done - done_then) / max(seconds - then, 1e-3)

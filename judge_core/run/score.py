@@ -1,21 +1,19 @@
 """Step two: judge one lane's shards, several at a time so that a slow call stalls nothing."""
 
 import asyncio
-from contextlib import suppress
 
 import polars as pl
 
 from judge_core.cases.stored import to_stored
 from judge_core.errors import RunStopped
 from judge_core.judges import rows
-from judge_core.models.cost import Budget
 from judge_core.models.engine import Engine, Tally
 from judge_core.models.ledger import Ledger
-from judge_core.models.protocol import Fault, Remedy
 from judge_core.run.judging import judge_cases, table_rows
-from judge_core.run.lanes import LaneStatus, read_statuses, write_status
+from judge_core.run.lanes import LaneStatus, lane_count
 from judge_core.run.plan import Plan
 from judge_core.run.shards import Shard, with_aliases
+from judge_core.run.sharing import Alone, Together
 from judge_core.store.cache import ReplyCache
 from judge_core.store.journal import Journal
 
@@ -23,27 +21,31 @@ _MOST_SHARDS, _LOW_WATER = 6, 1000
 """The next shard is started when fewer requests than `_LOW_WATER` have yet to be taken up."""
 _GRACE_SECONDS = 5
 """How long a stopping run waits for the replies that it is already paying for."""
-_REPORT_SECONDS = 0.5
 
 
 async def score(plan: Plan, lane: int = 0) -> None:
     """Raises RunStopped or UsageError if the run cannot go on. Running it again carries on where it stopped."""
-    await _Lane(plan, lane).run()
+    if plan.options.batch:
+        from judge_core.run.batch import score_in_batches
+
+        await score_in_batches(plan)
+    else:
+        await Lane(plan, lane).run()
 
 
-class _Lane:
+class Lane:
     def __init__(self, plan: Plan, number: int) -> None:
         self._plan, self._number, self._staging = plan, number, plan.shards.staging
+        self._sharing = (Together if plan.options.uses_workers else Alone)(plan, number)
         self._journal = Journal(plan.journal)
-        self._others: dict[int, LaneStatus] = {}
-        cap = plan.options.max_cost
-        self._ledger = Ledger(self._journal.add, None if cap is None else Budget(cap, self._allowance))
+        self._ledger = Ledger(self._journal.add, self._sharing.budget)
         cache = ReplyCache(plan.store, plan.journal, fresh=plan.options.fresh)
-        self._engine = Engine(plan.suite.models_in_use(), cache, self._ledger)
+        self._engine = Engine(self._sharing.models, cache, self._ledger)
         self._active: dict[asyncio.Task[None], tuple[Shard, Tally]] = {}
         self._done = self._invalid = 0
 
     async def run(self) -> None:
+        await self._sharing.exchange(self._engine, self._status())  # before the first call, to know its share
         reporting = asyncio.create_task(self._keep_reporting())
         try:
             await self._score_shards()
@@ -55,11 +57,9 @@ class _Lane:
 
     async def _score_shards(self) -> None:
         plan = self._plan
-        mine = plan.shards.parts[self._number :: plan.options.workers]
+        mine = plan.shards.parts[self._number :: lane_count(plan)]
         scored = set(self._staging.shards("cases"))  # by this lane's last worker, if it died
         self._done = sum(shard.cases for shard in mine if shard.number in scored)
-        if (earlier := read_statuses(self._staging).get(self._number)) and self._ledger.budget:
-            self._ledger.budget.spent = earlier.committed
         waiting = [shard for shard in reversed(mine) if shard.number not in scored]
         while (waiting or self._active) and not self._engine.halted:
             backlog = sum(tally.asked - tally.begun for _, tally in self._active.values())
@@ -76,11 +76,14 @@ class _Lane:
         plan = self._plan
         cases, judged = await judge_cases(plan.suite, cases, self._engine, tally, shard.scope, plan.shards.aliases)
         if not self._engine.halted:
-            reused, self._ledger.reused = self._ledger.reused, []
-            self._invalid += await asyncio.to_thread(self._stage, shard, cases, judged, reused)
-            self._done += shard.cases
-            tally.answered = 0
-            tally.failed.clear()
+            await self._keep(shard, cases, judged, tally)
+
+    async def _keep(self, shard: Shard, cases: pl.DataFrame, judged: dict[str, pl.DataFrame], tally: Tally) -> None:
+        reused, self._ledger.reused = self._ledger.reused, []
+        self._invalid += await asyncio.to_thread(self._stage, shard, cases, judged, reused)
+        self._done += shard.cases
+        tally.answered = 0
+        tally.failed.clear()
 
     def _stage(self, shard: Shard, cases: pl.DataFrame, judged: dict[str, pl.DataFrame], reused: list[str]) -> int:
         """Write a shard's rows, `cases` last since it marks the shard as done. Gives the number of invalid cases."""
@@ -99,6 +102,7 @@ class _Lane:
         return invalid
 
     async def _wind_down(self) -> None:
+        self._sharing.stop_spending()
         if self._active:
             self._engine.halt(RunStopped("The run was interrupted."))
             await asyncio.wait(self._active, timeout=_GRACE_SECONDS)
@@ -108,53 +112,29 @@ class _Lane:
         await self._engine.close()
         self._journal.close()
         self._check_journal()
-        with suppress(OSError):
-            write_status(self._staging, self._number, self._status(finished=True))
+        self._sharing.leave(self._engine, self._status())
 
     async def _keep_reporting(self) -> None:
-        while True:
-            self._check_journal()
-            with suppress(OSError):
-                await asyncio.to_thread(write_status, self._staging, self._number, self._status())
-                if self._plan.options.workers > 1:
-                    self._follow(await asyncio.to_thread(read_statuses, self._staging))
-            await asyncio.sleep(_REPORT_SECONDS)
+        try:
+            while True:
+                await self._sharing.pause()
+                self._check_journal()
+                await self._sharing.exchange(self._engine, self._status())
+        except Exception as error:  # or calls would wait for ever for their part of the cost cap
+            self._engine.halt(error)
 
     def _check_journal(self) -> None:
         if failure := self._journal.failure:
             self._engine.halt(RunStopped(f"Replies cannot be saved in {self._plan.store.root}: {failure}."))
 
-    def _status(self, *, finished: bool = False) -> LaneStatus:
+    def _status(self) -> LaneStatus:
         active, ledger = self._active.values(), self._ledger
         calls = sum(judge.calls_per_case() for judge in self._plan.suite.judges.values())
         part_done = sum(
             shard.cases * tally.answered // max(tally.asked, shard.cases * calls, 1) for shard, tally in active
         )
-        retired = {quota: it.retired for quota, it in self._engine.health.items() if it.retired}
-        spent = ledger.budget.spent if ledger.budget else 0.0
         return LaneStatus(
             done=self._done + part_done,
             invalid=self._invalid + sum(len(tally.failed) for _, tally in active),
             tokens=ledger.tokens,
-            finished=finished,
-            spent=spent,
-            committed=spent if finished or not ledger.budget else self._allowance(),
-            retired={quota: [it.kind, it.message] for quota, it in retired.items() if it.remedy is Remedy.RETIRE},
-        )
-
-    def _follow(self, statuses: dict[int, LaneStatus]) -> None:
-        """Take an equal share of each quota with the other workers, and drop the models that they have dropped."""
-        self._others = {lane: status for lane, status in statuses.items() if lane != self._number}
-        for pacer in self._engine.pacers.values():
-            pacer.set_share(1 / (1 + sum(status.is_active for status in self._others.values())))
-        for status in self._others.values():
-            for quota, (kind, message) in status.retired.items():
-                self._engine.health[quota].retire(Fault(kind, Remedy.RETIRE, message))
-
-    def _allowance(self) -> float:
-        """An equal part of the cost cap, and of what finished lanes have left of theirs."""
-        lanes = self._plan.options.workers
-        part = (self._plan.options.max_cost or 0) / lanes
-        return part + sum(part - status.spent for status in self._others.values() if status.finished) / max(
-            1, lanes - 1
         )

@@ -39,7 +39,7 @@ def is_running(store: Store, work_id: str) -> bool:
         name = (journal_of(store, work_id) / "attempt").read().decode()
     except FileNotFoundError:
         return False
-    return bool(name) and _is_alive(store.root / "work" / "attempts" / name)
+    return bool(name) and is_alive(store.root / "work" / "attempts" / name)
 
 
 def store_lock(store: Store) -> filelock.FileLock:
@@ -81,7 +81,7 @@ class Attempt:
         self.store.create()
         with store_lock(self.store):
             for folder in (self.store.root / "work" / "attempts").children():
-                if not _is_alive(folder):
+                if not is_alive(folder):
                     _remove(folder)
             self._held = _lock(self.staging.folder)
             self._held.acquire()
@@ -101,7 +101,7 @@ class Attempt:
 
     def _beat(self) -> None:
         if not self.store.root.is_local:
-            (self.staging.folder / "heartbeat").write(f"{time.time()} {socket.gethostname()}".encode())
+            (self.staging.folder / "heartbeat").write(f"{time.time()} {_machine()}".encode())
 
     def _keep_beating(self) -> None:
         while not self._over.wait(_HEARTBEAT_SECONDS):
@@ -109,11 +109,11 @@ class Attempt:
                 self._beat()
 
 
-def _is_alive(attempt: Location) -> bool:
+def is_alive(attempt: Location) -> bool:
     """The system frees a dead process's lock at once. Another machine's attempt can only be judged by its heartbeat."""
     with suppress(FileNotFoundError):
-        at, _, host = (attempt / "heartbeat").read().decode().partition(" ")
-        if host != socket.gethostname():
+        at, _, machine = (attempt / "heartbeat").read().decode().partition(" ")
+        if machine != _machine():
             return time.time() - float(at) < _SILENCE_SECONDS
     if not attempt.exists():
         return False
@@ -122,6 +122,12 @@ def _is_alive(attempt: Location) -> bool:
             return False
     except filelock.Timeout:
         return True
+
+
+def _machine() -> str:
+    """Names those who share our lock files. Containers can have one host name and a temp folder each."""
+    temp = Path(tempfile.gettempdir()).stat()
+    return f"{socket.gethostname()} {temp.st_dev} {temp.st_ino}"
 
 
 def _remove(attempt: Location) -> None:

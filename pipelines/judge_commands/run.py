@@ -22,6 +22,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--max-cost", type=float, metavar="USD", help="stop before spending more than this")
     parser.add_argument("--prefect", action="store_true", help="use the Prefect flow even with no Prefect API set")
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="score in N processes, through the flow")
+    parser.add_argument("--dask", metavar="ADDRESS", help="score on this Dask scheduler's workers, through the flow")
+    parser.add_argument("--batch", action="store_true", help="use the Batch API: half price, within a day")
     add_file_options(parser)
 
 
@@ -35,22 +37,26 @@ def run(args: Namespace) -> int:
 
     given = {name: getattr(args, name) for name in Options.__dataclass_fields__}
     store = Store(args.store)
-    suite, options = load_suite(args.suite, store), Options(**given)
+    options = Options(**given)
     if args.dry_run:
         from judge_core.run.dry_run import dry_run
 
-        show(args, estimate := dry_run(suite, options, store))
+        show(args, estimate := dry_run(load_suite(args.suite, store), options, store))
         if args.format == "table":
             from judge_core.analysis.render.display import defuse
 
             for role, text in estimate.table("prompt").rows.iter_rows():
                 print(f"\n--- {role} ---\n{defuse(text)}")
         return EXIT["pass"]
-    if args.prefect or options.workers > 1 or api_is_configured():
+    if args.html or args.junit:
+        from judge_core.analysis.render.files import check_writable
+
+        check_writable(args.html, args.junit)
+    if args.prefect or options.uses_workers or api_is_configured():
         from pipelines.judge_prefect import run_flow
 
         return present(args, run_flow(args.suite, args.store, **given))
-    return present(args, execute(suite, options, store, Steps(), [on_stderr]))
+    return present(args, execute(load_suite(args.suite, store), options, store, Steps(), [on_stderr]))
 
 
 def present(args: Namespace, outcome: "Outcome") -> int:
