@@ -106,7 +106,8 @@ class FakeProvider:
                 if response is DROP:
                     self.close_connection = True
                     return
-                body = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()
+                body = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body)
+                body = body.encode() if isinstance(body, str) else body
                 self.send_response(response.status)
                 for name, value in {"content-type": "application/json", **response.headers}.items():
                     self.send_header(name, str(value))

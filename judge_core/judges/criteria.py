@@ -153,7 +153,7 @@ class Criterion(Settings):
     def prompt(self, name: str) -> str:
         span, meanings = self.range, self.question(name).choices
         scale = f"{span.low:g}-{span.high:g}" if span else "one of" if self.choices else "pass or fail"
-        lines = [f"- {name} ({scale}): {self.description}"]
+        lines = [f"{name} ({scale}): {self.description}"]
         lines += [f"  {it}: {text}" if text else f"  {it}" for it, text in meanings.items() if text or self.choices]
         lines += [f"  Step {number}: {step}" for number, step in enumerate(self.steps, 1)]
         lines += [f"  Example: {example.model_dump_json(exclude_none=True)}" for example in self.examples]

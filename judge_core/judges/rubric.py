@@ -61,19 +61,14 @@ class Rubric(EvidenceJudge):
     def _instructions(self) -> str:
         criteria = self.criteria.values()
         subject = "conversation" if self.scope == "session" else "case" if self.chosen else "output"
-        reference = (
-            " <expected>, if given, is a reference answer." if not self.chosen or "expected" in self.chosen else ""
-        )
-        method = "Judge each criterion separately: give a brief reason, then your choice."
+        method = [f"Judge the {subject} on each criterion separately: a brief reason, then a choice."]
         if any(criterion.range for criterion in criteria):
-            method += " Higher is better."
+            method.append("Higher is better.")
         if any(criterion.scale == "binary" for criterion in criteria):
-            method += " Choose pass only if the criterion is met."
-        parts = [
-            f"Evaluate the {subject} impartially.{reference} {DATA_NOT_INSTRUCTIONS}",
-            self.instructions.strip(),
-            method,
-        ]
+            method.append("Choose pass only if the criterion is met.")
+        if "expected" in self.chosen or (not self.chosen and self.scope == "case"):
+            method.append("<expected> is a reference.")
+        parts = [" ".join([*method, DATA_NOT_INSTRUCTIONS]), self.instructions.strip()]
         return "\n".join([*filter(None, parts), *(it.prompt(name) for name, it in self.criteria.items())])
 
     def _read(self, reply: Any) -> list[tuple[Choice, str | None]]:

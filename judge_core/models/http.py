@@ -1,6 +1,7 @@
 """JSON over the OpenAI SDK, with every failure turned into a Fault."""
 
 from collections.abc import Mapping
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -8,9 +9,11 @@ import aiohttp
 import httpx2
 import openai
 import orjson
+from openai._models import FinalRequestOptions
 
 from judge_core.models.classify import classify
 from judge_core.models.protocol import Fault, Remedy
+from judge_core.models.transport import CONNECT_SECONDS, DirectClient
 
 
 class _OtherProvider(openai.AsyncOpenAI):
@@ -25,26 +28,21 @@ class ApiClient:
     """One endpoint. It never retries, sets no deadline of its own but on connecting, and follows no redirect."""
 
     def __init__(self, base_url: str, api_key: str | None) -> None:
-        address = urlsplit(base_url)
-        self._base, self._key = address._replace(query="").geturl(), api_key
-        is_openai = (address.hostname or "").endswith(".openai.com")
-        self.sdk = (openai.AsyncOpenAI if is_openai else _OtherProvider)(
-            base_url=self._base,
-            api_key=api_key or "none",
-            admin_api_key="",
-            default_query=dict(parse_qsl(address.query)),
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=15),
-            http_client=openai.DefaultAioHttpClient(
-                follow_redirects=False, limits=httpx2.Limits(max_connections=0, keepalive_expiry=15)
-            ),
-        )
+        self._address, self._key = urlsplit(base_url), api_key
+        self._base = self._address._replace(query="").geturl()
+        self._direct = self._open(DirectClient(base_url))
+
+    @cached_property
+    def sdk(self) -> openai.AsyncOpenAI:
+        """The SDK on its usual HTTP client, for uploads and downloads."""
+        return self._open(openai.DefaultAioHttpClient(follow_redirects=False))
 
     async def post(self, path: str, body: Mapping[str, Any]) -> tuple[dict[str, Any], Mapping[str, str]]:
         """The decoded reply and its headers."""
         try:
             # The typed methods spend more time copying and validating than the rest of a call takes.
-            response = await self.sdk.post(self._base + path, cast_to=httpx2.Response, content=orjson.dumps(body))
+            options = _post_to(self._base + path).model_copy(update={"content": orjson.dumps(body)})
+            response = await self._direct.request(httpx2.Response, options)
         except (openai.APIError, aiohttp.ClientError) as error:
             raise self.fault(error) from None
         headers = dict(response.headers.multi_items())
@@ -68,8 +66,27 @@ class ApiClient:
         return Fault("unreachable" if never_connected else "connection_lost", Remedy.RETRY, message)
 
     async def close(self) -> None:
-        await self.sdk.close()
+        await self._direct.close()
+        if "sdk" in vars(self):
+            await self.sdk.close()
+
+    def _open(self, http_client: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+        is_openai = (self._address.hostname or "").endswith(".openai.com")
+        return (openai.AsyncOpenAI if is_openai else _OtherProvider)(
+            base_url=self._base,
+            api_key=self._key or "none",
+            admin_api_key="",
+            default_query=dict(parse_qsl(self._address.query)),
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=http_client,
+        )
 
     def without_key(self, text: str) -> str:
         """Some providers quote the key back. A placeholder of a few letters would match ordinary words."""
         return text.replace(self._key, "[key]") if self._key and len(self._key) > 5 else text
+
+
+@cache
+def _post_to(url: str) -> FinalRequestOptions:
+    return FinalRequestOptions.construct(method="post", url=url)

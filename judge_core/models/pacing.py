@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,11 @@ from judge_core.models.limits import UNITS, Unit
 from judge_core.models.protocol import Fault
 from judge_core.models.spec import ModelSpec
 from judge_core.models.window import Latency, Window
+
+Tokens = Callable[[], tuple[float, float]]
+"""Gives the tokens that must be free and those likely to be used, when a request is next. It may raise, to drop out."""
+_AT_ONCE = 24
+"""Requests let through together. In groups they take less CPU, but in large ones a refusal is heard too late."""
 
 
 @dataclass(slots=True)
@@ -35,13 +41,15 @@ class Pacer:
         self.window = Window(concurrency, timeout)
         self.token_limit = tpm
         """Tokens a minute, if known. No request may ask for more."""
-        self._now = asyncio.get_running_loop().time
+        self._loop = asyncio.get_running_loop()
+        self._now = self._loop.time
         self._share = 1.0
         self._ceilings = [(unit, Ceiling(limit, 1)) for unit, limit in zip(UNITS, (rpm, tpm), strict=True) if limit]
         self._spread: set[tuple[Unit, float]] = set()
         self._mirrors: dict[Unit, Mirror] = {}
         self._probe = Probe()
-        self._turn = asyncio.Lock()
+        self._queue: deque[tuple[Tokens, asyncio.Future[Ticket]]] = deque()
+        self._usher: asyncio.Task[None] | None = None
         self._totals: dict[Unit, float] = dict.fromkeys(UNITS, 0.0)
         self._sent = self._sent_at_refusal = self._refusals_in_a_row = 0
         self._paused_until = 0.0
@@ -57,23 +65,41 @@ class Pacer:
             pacer.window.hold_at(256)  # the back end makes its own batches of what is waiting
         return pacer
 
-    async def admit(self, tokens: Callable[[], tuple[float, float]]) -> Ticket:
-        """Wait for a turn; the caller must call `window.leave` afterwards.
+    async def admit(self, tokens: Tokens) -> Ticket:
+        """Wait for a turn; the caller must call `window.leave` afterwards."""
+        turn: asyncio.Future[Ticket] = self._loop.create_future()
+        self._queue.append((tokens, turn))
+        if self._usher is None or self._usher.done():
+            self._usher = self._loop.create_task(self._let_through())
+        return await turn
 
-        `tokens` gives those that must be free and those likely to be used. It may raise, to leave the queue.
-        """
-        async with self._turn:
-            while True:
-                tokens_needed, tokens_charged = tokens()
-                needs: dict[Unit, float] = {"requests": 1, "tokens": tokens_needed}
-                if (pause := self._paused_until - self._now()) > 0:
-                    await asyncio.sleep(min(pause, 1))
-                elif not self.window.is_open:
-                    await self.window.wait()
-                elif short := next((it for it in self._demands(needs) if not it[0].has(it[1])), None):
-                    await short[0].wait_for(short[1])
-                else:
-                    return self._issue(needs, {"requests": 1, "tokens": tokens_charged})
+    async def _let_through(self) -> None:
+        while self._queue:
+            tokens, turn = self._queue[0]
+            try:
+                ticket = await self._wait_for_room(tokens, turn)
+            except Exception as error:
+                turn.set_exception(error)
+            else:
+                if ticket:
+                    turn.set_result(ticket)
+            self._queue.popleft()
+            if self._sent % _AT_ONCE == 0:
+                await asyncio.sleep(0)
+
+    async def _wait_for_room(self, tokens: Tokens, turn: asyncio.Future[Ticket]) -> Ticket | None:
+        while not turn.cancelled():
+            tokens_needed, tokens_charged = tokens()
+            needs: dict[Unit, float] = {"requests": 1, "tokens": tokens_needed}
+            if (pause := self._paused_until - self._now()) > 0:
+                await asyncio.sleep(min(pause, 1))
+            elif not self.window.is_open:
+                await self.window.wait()
+            elif short := next((it for it in self._demands(needs) if not it[0].has(it[1])), None):
+                await short[0].wait_for(short[1])
+            else:
+                return self._issue(needs, {"requests": 1, "tokens": tokens_charged})
+        return None
 
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, self._now() + seconds)

@@ -1,10 +1,13 @@
 """What goes on the wire, and what it costs."""
 
+import gzip
+import json
+
 import pytest
 
 from judge_core import RunStopped, UsageError
 from judge_core.models.spec import ModelSpec
-from tests.fake_provider import completion
+from tests.fake_provider import Response, completion
 
 GOOD = {"helpful": {"reason": "Fine.", "choice": 4}}
 PRICED = {"price": {"input": 1000, "output": 2000}}
@@ -91,3 +94,17 @@ def test_calls_in_flight_cannot_pass_the_cost_cap(project):
 def test_a_cost_cap_needs_a_price(project):
     with pytest.raises(UsageError, match="needs the price of judge-a"):
         project.run(options={"max_cost": 1})
+
+
+def test_a_proxy_from_the_environment_is_used(project, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", project.provider.url.removesuffix("/v1"))
+    assert project.run(1, model={"base_url": "http://127.0.0.1:1/v1"}).passed
+    assert project.provider.requests[0].path == "http://127.0.0.1:1/v1/chat/completions"
+
+
+def test_a_compressed_reply_is_read(project):
+    packed = gzip.compress(json.dumps(completion(GOOD).body).encode())
+    project.provider.script = lambda request: Response(packed, headers={"content-encoding": "gzip"})
+    assert project.run(1).scores["value"][0] == 4
