@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from judge_core.analysis.differences import WHOLE, with_tests
-from judge_core.analysis.document import Document, Table
+from judge_core.analysis.document import Check, Document, Table
 from judge_core.analysis.pair_checks import PairChecks, Row, left_out
-from judge_core.analysis.report import TOP, in_suite_order, incomplete, require_rows
+from judge_core.analysis.report import TOP, in_suite_order, incomplete, require_rows, versions
 from judge_core.analysis.wording import command, count, findings, gravest, measure, some
 from judge_core.store.queries import QUICK, Queries
 from judge_core.store.records import Run
@@ -23,9 +23,9 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
 
     - `differences`: judge, criterion, slice, slice_value (both null for the whole run), change (worse, better,
       tolerated, unclear), base_mean, new_mean, difference*, clusters, base_cases, paired, those left out (removed,
-      edited, was_invalid, now_invalid, now_skipped, other_judge, other_model), fell, rose, newly_failing,
-      newly_passing, p_value, p_adjusted, detectable. A star marks a column with `_low` and `_high`. Whole runs come
-      first, then clear changes.
+      edited, was_invalid, now_invalid, now_skipped, other_judge, other_model, of_which_fallback), fell, rose,
+      newly_failing, newly_passing, p_value, p_adjusted, detectable. A star marks a column with `_low` and `_high`.
+      Whole runs come first, then clear changes.
     - `labels`: judge, criterion, label, paired, base_share, new_share, shift*, gained, lost.
     - `flipped`: case_id, judge, criterion, base_verdict, new_verdict, base_score, new_score, input, base_output,
       new_output, base_reason, new_reason. At most `top`.
@@ -38,9 +38,8 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
         if run.status != "complete":
             return Document(title, incomplete(run), "undecided", facts)
         require_rows(store, run)
-    panels = [judge.name for judge in new.judges if judge.kind == "panel"]
     with Queries(
-        store, base=base.run_id, run=new.run_id, cluster=gate.cluster, panels=panels, top=top or TOP
+        store, base=base.run_id, run=new.run_id, cluster=gate.cluster, panels=panels(new), top=top or TOP
     ) as queries:
         queries.tally("compare", new.cases * sum(len(judge.criteria) + 1 for judge in new.judges), at_once)
         differences = in_suite_order(with_tests(queries.rows("compare/differences"), new, gate), new)
@@ -66,7 +65,7 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
             "flipped",
             "Cases that flipped",
             flipped,
-            columns=("case_id", "criterion", "new_verdict", "base_output", "new_output", "new_reason"),
+            columns=("case_id", "judge", "criterion", "new_verdict", "base_output", "new_output", "new_reason"),
             limit=top or 5,
             total=flips.item() if flips.item() > (top or TOP) else None,
         ),
@@ -77,11 +76,16 @@ def compare(store: Store, base: Run, new: Run, gate: Gate, *, top: int | None = 
         title,
         findings(checks) or _all_clear(base, differences, invalid, empty),
         gravest(check.verdict for check in checks),
-        facts | changed,
-        list(_notes(store, base, new, differences)),
+        facts | changed | {"base_versions": versions(base), "new_versions": versions(new)},
+        list(_notes(store, base, new, differences, checks)),
         tables,
         checks,
     )
+
+
+def panels(run: Run) -> list[str]:
+    """The variable that the macro `unlike` reads."""
+    return [judge.name for judge in run.judges if judge.kind == "panel"]
 
 
 def _differences(rows: pl.DataFrame, gate: Gate) -> Table:
@@ -110,13 +114,17 @@ def _differences(rows: pl.DataFrame, gate: Gate) -> Table:
         ),
         limit=rows.filter(WHOLE).height + min(rows.filter(~WHOLE, clear).height, 20),
         signed=("difference",),
+        spare=("base_mean", "new_mean"),
     )
 
 
 def _all_clear(base: Run, differences: pl.DataFrame, invalid: pl.DataFrame, empty: Row) -> str:
     """The sentence for a pass. It owns up to anything that went the wrong way."""
     whole = differences.filter(WHOLE, ~pl.col("repeats"))
-    sentences = [f"No regression against {base.run_id} on {count(max(whole['paired']), 'paired case')}."]
+    most = max(whole["paired"])
+    least = min(differences.filter(WHOLE, pl.col("paired") > 0, criterion=OVERALL)["paired"], default=most)
+    paired = (f"{least:,} to " if least < most else "") + count(most, "paired case")
+    sentences = [f"No regression against {base.run_id} on {paired}."]
     for change, words in (("better", "Clearly better"), ("tolerated", "Lower, within the tolerance")):
         if names := [measure(*row) for row in whole.filter(change=change)["judge", "criterion"].rows()]:
             sentences.append(f"{words}: {some(names)}.")
@@ -125,16 +133,28 @@ def _all_clear(base: Run, differences: pl.DataFrame, invalid: pl.DataFrame, empt
     return " ".join(sentences + rises[:1])
 
 
-def _notes(store: Store, base: Run, new: Run, differences: pl.DataFrame) -> Iterator[str]:
+def _notes(store: Store, base: Run, new: Run, differences: pl.DataFrame, checks: list[Check]) -> Iterator[str]:
     overall = differences.filter(WHOLE, criterion=OVERALL)
     judges, earlier = [judge.name for judge in new.judges], [judge.name for judge in base.judges]
-    for row in overall.iter_rows(named=True):
-        if row["judge"] in judges and left_out(row):
-            yield f"Left out of {row['judge']}'s comparison: {left_out(row)}."
+    said = {check.name: check.message for check in checks if check.verdict != "pass"}
+    alike: dict[str, list[str]] = {}
+    for row in overall.filter(pl.col("judge").is_in(judges)).iter_rows(named=True):
+        if (why := left_out(row)) and f"({why})" not in said.get(f"{row['judge']}: comparable", ""):
+            alike.setdefault(why, []).append(row["judge"])
+    for why, names in alike.items():
+        yield f"Left out of the comparison for {some(names)}: {why}."
     if added := [name for name in judges if name not in earlier]:
         yield f"Not in the baseline, so not compared: {some(added)}."
-    if overall["other_judge"].sum() or overall["other_model"].sum():
+    if overall["of_which_fallback"].sum():
+        yield "Run it again once the primary model answers: only what the fallback judged is asked again."
+    other_model = overall.filter(pl.col("other_model") > pl.col("of_which_fallback"))["judge"]
+    if other_model.is_in(panels(new)).any():
+        yield "If a member of the panel failed in this run, run it again: only its votes are asked again."
+    if not overall["other_judge"].sum() and other_model.is_empty():
+        return
+    if new.dataset == f"run:{base.run_id}":
+        later = command(store, "compare", new.run_id, "RUN")
+        yield f"This run is the baseline judged again. Compare a later run with it: {later}."
+    else:
         again = command(store, "run", "SUITE", "--dataset", f"run:{base.run_id}")
         yield f"For a comparable baseline, judge its stored cases again with {again} and compare with that run."
-    if overall["other_model"].sum():
-        yield "If a fallback judged this run, run it again once the primary answers: only those cases cost anything."

@@ -32,6 +32,8 @@ class Table:
     """Columns in US dollars."""
     signed: tuple[str, ...] = ()
     """Columns that are changes, and read best with their sign."""
+    spare: tuple[str, ...] = ()
+    """Columns that a narrow terminal may leave out, the least needed first, to keep a row on one line."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from judge_core.analysis.compare import compare
 from judge_core.analysis.document import Document
 from judge_core.analysis.report import report
+from judge_core.analysis.run_checks import SLACK
 from judge_core.analysis.wording import command, count, findings, gravest
 from judge_core.store import baselines
-from judge_core.store.queries import LEAN
+from judge_core.store.queries import LEAN, Queries
 from judge_core.store.records import GateVerdict, Run
 from judge_core.store.store import Store
 from judge_core.suite.gate import Gate
@@ -46,8 +47,8 @@ def decide(store: Store, run: Run, gate: Gate, baseline: Run | None) -> Decision
 
 
 def how_to_accept(store: Store, run: Run, gate: Gate, baseline: Run | None) -> list[str]:
-    """The note for a run that did not pass; none if it cannot be a baseline."""
-    if run.case_limit is not None or run.status != "complete":
+    """The note for a run that did not pass; none if it cannot be a baseline, or would be a poor one."""
+    if run.case_limit is not None or run.status != "complete" or weakness(store, run, gate):
         return []
     note = f"If this is as intended, make it the baseline with {command(store, 'accept', run.run_id)}"
     if baseline and gate.baseline == baseline.run_id:
@@ -55,6 +56,18 @@ def how_to_accept(store: Store, run: Run, gate: Gate, baseline: Run | None) -> l
     elif baseline and (tags := baselines.tags_of(store, baseline)) and gate.baseline not in tags:
         note += f", and add `--tag {tags[0]}` to move that tag too"
     return [note + "."]
+
+
+def weakness(store: Store, run: Run, gate: Gate) -> str | None:
+    """Why later runs would have too little to be compared with, if this one were their baseline."""
+    with Queries(store, run=run.run_id) as queries:
+        judges = queries.rows("runs/footing")
+    for judge, coverage, by_primary in judges.rows():
+        if not coverage or coverage < gate.min_coverage - SLACK:
+            return f"{judge} judged only {coverage:.1%} of its cases"
+        if by_primary < gate.min_comparable:
+            return f"the primary model judged only {by_primary:.1%} of {judge}'s cases"
+    return "nothing was judged" if judges.is_empty() else None
 
 
 def _all_clear(run: Run, gate: Gate) -> str:

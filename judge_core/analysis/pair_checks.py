@@ -86,7 +86,8 @@ class PairChecks:
         title = f"{judge}: comparable"
         if whole := thin.filter(WHOLE).rows(named=True):
             name = measure(judge, whole[0]["criterion"])
-            yield Check(title, "undecided", f"{name} could be compared on only {_paired(whole[0])}.")
+            only = "only " if whole[0]["paired"] else ""
+            yield Check(title, "undecided", f"{name} could be compared on {only}{_paired(whole[0])}.")
             return
         for row in rows.filter(WHOLE, criterion=OVERALL).iter_rows(named=True):
             yield Check(title, "pass", f"{judge} was compared on {_paired(row)}.")

@@ -201,21 +201,14 @@ def _trend(queries: Queries, store: Store, run: Run) -> Table:
     return Table("trend", "Trend", rows, "On the primary model's rows.", limit=0, shares=("pass_rate",))
 
 
+def versions(run: Run) -> dict[str, str] | None:
+    """The version of each judge that is a saved one; None if none is."""
+    return {judge.name: judge.version for judge in run.judges if judge.version} or None
+
+
 def _facts(run: Run) -> dict[str, Any]:
-    return run.model_dump(
-        include={
-            "run_id",
-            "suite",
-            "status",
-            "baseline",
-            "started_at",
-            "tags",
-            "git_commit",
-            "dataset",
-            "cases",
-            "case_limit",
-        }
-    )
+    names = {"run_id", "suite", "status", "baseline", "started_at", "tags", "git_commit", "dataset", "cases"}
+    return run.model_dump(include=names | {"case_limit"}) | {"versions": versions(run)}
 
 
 def _spending(cost: pl.DataFrame) -> dict[str, Any]:

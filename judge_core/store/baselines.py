@@ -12,19 +12,22 @@ from judge_core.store.records import Run
 from judge_core.store.store import RUN_ID, Store
 
 LATEST, PREVIOUS, PINNED = "latest", "previous", "pinned"
+# Ends the suite name of a run that `judge try` made.
+TRIAL_SUFFIX = " (trial)"
 # How far back `previous` looks for the same cases under another address.
 LOOK_BACK = 14
 
 
 def resolve(store: Store, ref: str) -> Run:
-    """The run with this id, the one that started last (`latest`), or the one that last got this tag."""
+    """The run with this id, the last to start but for `judge try`'s (`latest`), or the last to get this tag."""
     if _is_run(store, ref):
         return store.run(ref)
     if ref == PREVIOUS:
         raise UsageError("`previous` names a baseline, so it needs a run to precede: nightjudge compare previous RUN.")
     with Queries(store) as queries:
         if ref == LATEST:
-            found = queries.rows("runs/standing").sort("started_at", descending=True)
+            found = queries.rows("runs/standing").filter(~pl.col("suite").str.ends_with(TRIAL_SUFFIX))
+            found = found.sort("started_at", descending=True)
         else:
             found = queries.rows("runs/tags").filter(tag=ref)
     if found.is_empty():

@@ -6,11 +6,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from judge_core.errors import UsageError
-from judge_core.settings import Settings
+from judge_core.settings import Settings, Share
 from judge_core.store.records import JudgeInfo
 from judge_core.store.schema import OVERALL
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Floor(NamedTuple):

@@ -6,6 +6,7 @@ from argparse import ArgumentTypeError, Namespace
 from pipelines.judge_commands.common import EXIT, Commands, add_command, add_file_options, count, show, show_rows
 
 RUN = "a run id, a tag, or latest"
+TOP = "list at most N cases (default: 5; in JSON, 100)"
 
 
 def register(commands: Commands) -> None:
@@ -18,13 +19,15 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--below", type=_score, metavar="SCORE", help="list the cases whose overall score is under this"
     )
-    parser.add_argument("--top", type=count, metavar="N", help="list at most N cases (default: 100)")
+    parser.add_argument("--top", type=count, metavar="N", help=TOP)
     add_file_options(parser)
 
     parser = add_command(commands, "compare", compare, "say whether one run is worse than another")
-    parser.add_argument("base", metavar="BASE", help="a run id, a tag, or previous")
+    parser.add_argument(
+        "base", metavar="BASE", nargs="?", default="previous", help="a run id, a tag, or previous (the default)"
+    )
     parser.add_argument("new", metavar="NEW", nargs="?", default="latest", help=f"{RUN} (the default)")
-    parser.add_argument("--top", type=count, metavar="N", help="list at most N cases (default: 100)")
+    parser.add_argument("--top", type=count, metavar="N", help=TOP)
     add_file_options(parser)
 
     parser = add_command(commands, "sql", sql, "query the store with DuckDB")
@@ -36,16 +39,13 @@ def register(commands: Commands) -> None:
 
 
 def runs(args: Namespace) -> int:
+    from judge_core.analysis.render.history import history
     from judge_core.store.queries import Queries
     from judge_core.store.store import Store
 
     with Queries(Store(args.store)) as queries:
         rows = queries.rows("runs/history", suite=args.suite, top=args.top)
-    if args.format in ("table", "markdown"):
-        rows = rows.select(
-            "run_id", "suite", "started_at", "status", "verdict", "accepted", "cases", "cost", "baseline", "tags"
-        )
-    show_rows(args, rows)
+    show_rows(args, history(rows) if args.format in ("table", "markdown") else rows)
     return EXIT["pass"]
 
 
@@ -91,15 +91,22 @@ def sql(args: Namespace) -> int:
 
 def accept(args: Namespace) -> int:
     from judge_core.analysis.document import Document
+    from judge_core.analysis.gate import weakness
+    from judge_core.analysis.report import gate_of, require_rows
     from judge_core.store import baselines
     from judge_core.store.store import Store
 
     store = Store(args.store)
     run = baselines.resolve(store, args.run)
+    if run.status == "complete":
+        require_rows(store, run)
     tag = baselines.accept(store, run, args.tag)
+    weak = weakness(store, run, gate_of(run))
+    notes = [f"It is a thin baseline: {weak}. Later runs are compared only on what both judged alike."] if weak else []
     names = f"previous and {tag} now mean" if tag else "previous now means"
     facts = {"run_id": run.run_id, "suite": run.suite, "tag": tag}
-    show(args, Document(f"{run.suite}: accepted {run.run_id}", f"As a baseline, {names} {run.run_id}.", facts=facts))
+    headline = f"As a baseline, {names} {run.run_id}."
+    show(args, Document(f"{run.suite}: accepted {run.run_id}", headline, facts=facts, notes=notes))
     return EXIT["pass"]
 
 

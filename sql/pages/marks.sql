@@ -1,5 +1,6 @@
 -- One row per case, judge and criterion of run `run`, beside the same of run `base` (`_empty` for no comparison).
 -- `shift` says what became of it, and `change` is the difference in score where the two can be compared.
+-- The variable `panels` lists the judges that are panels.
 
 with questions as (
     select
@@ -25,10 +26,10 @@ select
         when n.verdict = 'invalid' and b.verdict is distinct from 'invalid' then 'lost'
         when n.verdict = 'skipped' and b.verdict = 'skipped' then 'same'
         when n.verdict = 'skipped' or b.verdict in ('invalid', 'skipped') then 'unlike'
-        when n.judge_hash != b.judge_hash then 'unlike'
-        -- The primary models of one judge differ only where a cascade stopped at different stages.
-        when n.model is distinct from b.model
-            and (n.fallback or b.fallback or n.requested_model is not distinct from b.requested_model) then 'unlike'
+        when unlike(
+            judge, b.judge_hash, n.judge_hash, b.model, n.model, b.requested_model, n.requested_model,
+            b.fallback or n.fallback
+        ) is not null then 'unlike'
         when b.verdict = 'pass' and n.verdict = 'fail' then 'worse'
         when b.verdict = 'fail' and n.verdict = 'pass' then 'better'
         when n.score < b.score - 1e-9 then 'worse'

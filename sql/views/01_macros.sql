@@ -34,6 +34,17 @@ create or replace macro share_end(share, n, edge) as interval_end(share, share *
 create or replace macro clustered_end(t, n, tt, tn, nn, edge) as
 interval_end(t / nullif(n, 0), (tt - 2 * t / n * tn + (t / n) ** 2 * nn) / nn, n * n / nn, edge);
 
+-- Why two results for one case cannot be compared: 'other_judge', 'other_model', or null if they can. `fallback` is
+-- whether a fallback gave either. A cascade may send a case to any of its stages, so that the models asked differ, but a
+-- panel that lacks a member is another instrument. The variable `panels` lists the judges that are panels.
+create or replace macro unlike(judge, base_hash, new_hash, base_model, new_model, base_asked, new_asked, fallback) as
+case
+    when base_hash <> new_hash then 'other_judge'
+    when base_model is not distinct from new_model then null
+    when fallback or base_asked is not distinct from new_asked or list_contains(getvariable('panels'), judge)
+        then 'other_model'
+end;
+
 -- A case's value in the column that the variable `cluster` names.
 create or replace macro cluster_of(metadata, input, expected, context) as
 case

@@ -78,6 +78,12 @@ def test_what_cannot_be_a_baseline_is_refused(results, night):
             accept(results, run, tag)
 
 
+def test_latest_passes_over_the_trial_of_a_judge(results, night):
+    night("tonight")
+    night("tried", suite="support-bot (trial)", case_limit=10)
+    assert resolve(results, "latest").run_id == "tonight"
+
+
 def test_a_first_night_needs_no_store(tmp_path, night):
     store = Store(tmp_path / "absent")
     check_baseline(store, "support-bot", "previous")

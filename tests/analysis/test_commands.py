@@ -2,7 +2,8 @@
 
 import json
 import re
-from argparse import ArgumentParser
+import shutil
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import duckdb
@@ -61,6 +62,20 @@ def test_runs_lists_the_newest_first_with_their_cost(nightjudge):
     ]
 
 
+def test_runs_is_plain_for_people(nightjudge):
+    heading, _, wednesday, tuesday, _ = map(str.split, nightjudge("runs")[1].splitlines())
+    assert heading[:6] == ["run_id", "suite", "started_utc", "verdict", "cases", "cost"]
+    assert re.fullmatch(r"\d\d:\d\d", tuesday[3])
+    assert (wednesday[4:7], tuesday[4:7]) == (["incomplete", "20", "-"], ["fail", "20", "$1.00"])
+
+
+def test_accepting_a_run_that_was_barely_judged_says_so(tmp_path, capsys):
+    store = new_store(tmp_path / "store")
+    write_run(store, "thin", {"quality": {"helpful": [5, "timeout"]}})
+    assert results.accept(Namespace(store=tmp_path / "store", run="thin", tag=None, format="table")) == 0
+    assert "quality judged only 50.0% of its cases" in capsys.readouterr().out
+
+
 def test_compare_exits_by_its_verdict_and_report_with_zero(nightjudge, tmp_path):
     code, text = nightjudge("compare", "previous", "tuesday", "--junit", str(tmp_path / "gate.xml"))
     assert code == 1
@@ -69,6 +84,7 @@ def test_compare_exits_by_its_verdict_and_report_with_zero(nightjudge, tmp_path)
     assert "<failure" in (tmp_path / "gate.xml").read_text()
     assert nightjudge("compare", "tuesday", "monday")[0] == 0
     assert nightjudge("compare", "monday")[0] == 3
+    assert "wednesday against monday" in nightjudge("compare")[1]
     code, text = nightjudge("report", "tuesday", "--below", "0.5")
     assert code == 0
     assert "Why case-18 got fail" in text
@@ -95,7 +111,7 @@ def test_a_mistake_names_its_cause(nightjudge, words, cause):
         nightjudge(*words)
 
 
-def test_the_ten_queries_find_what_they_say_in_plain_duckdb(plain_duckdb):
+def test_the_worked_queries_find_what_they_say_in_plain_duckdb(plain_duckdb):
     firsts = [plain_duckdb.sql(query).fetchall()[0] for query in re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)]
     expected = [
         ("monday", "quality", 0.95, 1),
@@ -108,8 +124,19 @@ def test_the_ten_queries_find_what_they_say_in_plain_duckdb(plain_duckdb):
         ("quality", "large", False, 19),
         ("en", 19, 9 / 19),
         ("case-1", "quality", ["trial=0: pass", "trial=1: fail"]),
+        ("quality", "helpful", "en", 10, -0.9, 10, 0),
     ]
     assert [row[: len(start)] for row, start in zip(firsts, expected, strict=True)] == expected
+
+
+def test_the_python_example_opens_a_store_that_has_moved(week, tmp_path, monkeypatch):
+    shutil.copytree(str(week.root), tmp_path / "results")
+    (tmp_path / "results" / "runs" / "monday.parquet").unlink()
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0], names)
+    with names["connection"] as connection:
+        assert connection.sql("select run_id from runs where status = 'complete'").fetchall() == [("tuesday",)]
 
 
 def test_the_products_own_queries_run_in_plain_duckdb(plain_duckdb):
@@ -118,7 +145,7 @@ def test_the_products_own_queries_run_in_plain_duckdb(plain_duckdb):
     assert last.fetchone()[:4] == ("quality", "overall", None, None)
 
 
-@pytest.mark.parametrize("table", ["scores", "votes", "cases", "calls", "runs", "accepted"])
+@pytest.mark.parametrize("table", sorted(set(TABLES) - {"starts"}))
 def test_the_page_describes_every_column_and_no_other(table):
     section = PAGE.split(f"### `{table}`")[1].split("\n#")[0]
     described = {name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in cell.split("`")[1::2]}

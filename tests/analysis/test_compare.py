@@ -101,7 +101,15 @@ def test_repeats_of_an_input_are_compared_as_a_group_whatever_their_order_and_nu
 def test_a_harsher_fallback_is_left_out_and_counted(nights):
     document = nights([4] * 100, [4, 2] * 50, rows={"fallback": [False, True] * 50})
     assert (document.verdict, whole(document)["paired"], whole(document)["other_model"]) == ("pass", 50, 50)
-    assert "50 judged by another model" in document.notes[0]
+    left_out, advice = document.notes
+    assert "50 judged by another model" in left_out
+    assert advice.startswith("Run it again once the primary model answers")
+
+
+def test_a_pass_gives_the_range_of_pairs_where_judges_differ(results):
+    base = write_run(results, "base", {"a": {"x": ["timeout"] * 2 + [4] * 8}, "b": {"x": [4] * 10}})
+    new = write_run(results, "new", {"a": {"x": [4] * 10}, "b": {"x": [4] * 10}})
+    assert compare(results, base, new, Gate()).headline == "No regression against base on 8 to 10 paired cases."
 
 
 def test_a_fall_on_the_comparable_pairs_outranks_undecided(nights):
@@ -112,8 +120,14 @@ def test_a_fall_on_the_comparable_pairs_outranks_undecided(nights):
 def test_another_instrument_is_undecided_and_says_how_to_get_a_comparable_run(nights, rows):
     document = nights([4] * 20, [2] * 20, rows=rows)
     assert document.verdict == "undecided"
-    assert "only 0 of 20 cases" in document.headline
-    assert any("--dataset run:base" in note for note in document.notes)
+    assert "on 0 of 20 cases" in document.headline
+    (advice,) = document.notes
+    assert "--dataset run:base" in advice
+
+
+def test_a_baseline_judged_again_is_not_told_to_judge_the_baseline_again(nights):
+    (advice,) = nights([4] * 20, [2] * 20, rows={"judge_hash": "edited"}, dataset="run:base").notes
+    assert "nightjudge compare new RUN" in advice
 
 
 def test_a_cascades_routing_is_comparable_but_a_panel_without_a_member_is_not(results):
@@ -121,7 +135,9 @@ def test_a_cascades_routing_is_comparable_but_a_panel_without_a_member_is_not(re
     new = write_run(results, "new", {"quality": {"helpful": [2] * 20}}, rows={"model": "b", "requested_model": "b"})
     assert compare(results, base, new, Gate()).verdict == "fail"
     panel = new.model_copy(update={"judges": [new.judges[0].model_copy(update={"kind": "panel"})]})
-    assert compare(results, base, panel, Gate()).verdict == "undecided"
+    document = compare(results, base, panel, Gate())
+    assert document.verdict == "undecided"
+    assert "member of the panel" in document.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +188,7 @@ def test_a_judge_or_criterion_that_vanished_is_undecided(results):
     new = write_run(results, "new", {"quality": {"helpful": good}, "speed": {"fast": good}})
     document = compare(results, base, new, Gate())
     assert document.verdict == "undecided"
-    assert "quality.polite could be compared on only 0" in document.headline
+    assert "quality.polite could be compared on 0" in document.headline
     assert "safety is in the baseline but not in this run" in document.headline
     assert "Not in the baseline, so not compared: speed." in document.notes
 

@@ -1,6 +1,7 @@
 import pytest
 
 from judge_core.analysis.gate import decide
+from judge_core.analysis.render.text import render
 from judge_core.errors import UsageError
 from judge_core.suite.gate import Gate
 from tests.synthetic import write_run
@@ -40,7 +41,34 @@ def test_a_run_by_itself(results, ratings, gate, options, verdict, said):
     )
     assert (decision.verdict, decision.report.verdict, decision.comparison) == (verdict, verdict, None)
     assert said in decision.sentence
-    assert any("nightjudge accept run" in note for note in decision.report.notes) == (verdict != "pass")
+
+
+@pytest.mark.parametrize(
+    ("ratings", "rows", "offered"),
+    [
+        ([5] * 10, {}, False),
+        ([1] * 10, {}, True),
+        ([1] * 5 + ["skipped"] * 5, {}, True),
+        ([1] * 10, HALF, True),
+        ([1] * 10, MOST, False),
+        ([1] * 9 + ["timeout"], {}, False),
+        (["skipped"] * 10, {}, False),
+    ],
+)
+def test_only_a_run_that_did_not_pass_and_would_make_a_sound_baseline_is_offered(results, ratings, rows, offered):
+    run = write_run(results, "run", {"quality": {"helpful": ratings}}, rows=rows)
+    notes = decide(results, run, Gate(min_score=0.9), None).report.notes
+    assert any("nightjudge accept run" in note for note in notes) == offered
+
+
+def test_a_saved_judges_version_is_shown(results):
+    def night(name, version):
+        run = write_run(results, name, {"quality": {"helpful": [5]}, "plain": {"helpful": [5]}})
+        return run.model_copy(update={"judges": [run.judges[0].model_copy(update={"version": version}), run.judges[1]]})
+
+    decision = decide(results, night("new", "tone@1.1"), Gate(), night("base", "tone@1.0"))
+    assert "versions: quality: tone@1.1" in render([decision.report], "table")
+    assert "base versions: quality: tone@1.0" in render([decision.comparison], "table")
 
 
 def test_any_judge_can_fail_a_case_that_is_expected_to(results):
@@ -56,6 +84,7 @@ def test_a_regression_outranks_low_coverage_before_the_run_has_its_record(result
     results.file("runs", "run").remove()
     decision = decide(results, run, Gate(), base)
     assert (decision.verdict, decision.sentence) == ("fail", "quality.helpful fell from 1.00 to 0.25.")
+    decision = decide(results, run, Gate(min_coverage=0.7), base)
     assert f"`nightjudge accept run --store {results.root}`, and add `--tag pinned`" in decision.comparison.notes[-1]
 
 

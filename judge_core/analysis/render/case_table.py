@@ -17,6 +17,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from judge_core.analysis.compare import panels
 from judge_core.bundled import read_sql
 from judge_core.store.records import Run
 from judge_core.store.schema import OVERALL
@@ -83,7 +84,7 @@ def _query(
 ) -> tuple[int, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The number of cases and, for those that the page has room for, their standings, texts and marks."""
     with store.connect() as connection:
-        variables = {"run": run.run_id, "base": baseline.run_id if baseline else EMPTY}
+        variables = {"run": run.run_id, "base": baseline.run_id if baseline else EMPTY, "panels": panels(run)}
         for name, value in (variables | TEXT_LIMITS | _rivals(run)).items():
             connection.execute(f"set variable {name} = $value", {"value": value})
         connection.register("measures", pl.DataFrame(measures).select("judge", "criterion").with_row_index("measure"))

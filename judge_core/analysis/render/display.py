@@ -3,18 +3,20 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from judge_core.analysis.document import Check, Document, Table
+from judge_core.store.schema import OVERALL
 
 UNKNOWN = "-"
 VERDICT_WORDS = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
 # What would steer a terminal, reorder the text around it, or break XML.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_IN_TITLES = ("suite", "run_id", "base", "new")
 _COMMAND = re.compile("`([^`]+)`")
 
 
@@ -71,8 +73,12 @@ def label(name: str) -> str:
 
 
 def facts_of(document: Document) -> list[tuple[str, str]]:
-    """The facts that have a value, as label and text."""
-    known = {name: value for name, value in document.facts.items() if value is not None and value != []}
+    """The facts that have a value and that the title does not give, as label and text."""
+    known = {
+        name: value
+        for name, value in document.facts.items()
+        if value is not None and value != [] and not (name in _IN_TITLES and str(value) in document.title)
+    }
     return [
         (label(name), dollars(value) if name.endswith("cost") and isinstance(value, float) else show(value, 200))
         for name, value in known.items()
@@ -101,6 +107,26 @@ def show(value: Any, limit: int | None = None) -> str:
 
 def dollars(amount: float) -> str:
     return "$" + _number(amount, 4 if 0 < abs(amount) < 1 else 2)
+
+
+def brief_tables(document: Document) -> list[Table]:
+    """The tables that a terminal or a comment shows."""
+    return [_without_repeats(table) for table in document.tables if table.rows.height and table.limit != 0]
+
+
+def _without_repeats(table: Table) -> Table:
+    """A judge with one criterion has an `overall` that says the same, unless its threshold differs."""
+    names = table.columns or table.rows.columns
+    if not {"judge", "criterion"} <= set(names):
+        return table
+    shown = table.rows.head(table.limit or table.rows.height)
+    figures = pl.struct(
+        pl.col(name).round(9) if shown[name].dtype.is_float() else pl.col(name) for name in names if name != "criterion"
+    )
+    repeats = (pl.col("criterion") == OVERALL) & (pl.col("criterion").n_unique().over("judge") == 2)
+    kept = shown.filter(~(repeats & figures.is_duplicated()).fill_null(False))
+    limit = table.limit and kept.height
+    return replace(table, rows=pl.concat([kept, table.rows.slice(shown.height)]), limit=limit)
 
 
 def columns_of(table: Table, rows: int | None, text_limit: int) -> list[Column]:

@@ -41,14 +41,13 @@ def markdown_documents(documents: Sequence[Document]) -> str:
     lead = display.deciding(documents)
     verdict = f"{MARKS[lead.verdict]} {display.VERDICT_WORDS[lead.verdict]}: " if lead.verdict else ""
     blocks = [f"### {verdict}{_sentence(lead.title)}", _sentence(lead.headline)]
-    checks = [f"{check.name}: {check.message}" for check in display.open_checks(documents)]
-    blocks.append(_bullets(checks))
+    blocks.append(_bullets([check.message for check in display.open_checks(documents)]))
     blocks += [f"> {_sentence(note)}" for note in display.notes_of(documents)[:MOST_POINTS]]
     for document in [lead, *(other for other in documents if other is not lead)]:
         if document is not lead:
             blocks.append(f"#### {_sentence(document.title)}")
             blocks.append(_sentence(document.headline) if document.headline != lead.headline else "")
-        tables = [table for table in document.tables if table.rows.height and table.limit != 0]
+        tables = display.brief_tables(document)
         blocks += [f"**{_sentence(table.title)}**\n\n{_table(table)}" for table in tables[:1]]
         blocks += [_folded(table.title, _table(table)) for table in tables[1:]]
         if facts := display.facts_of(document):

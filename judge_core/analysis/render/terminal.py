@@ -10,6 +10,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, takewhile
 
 import polars as pl
 from rich.cells import cell_len
@@ -58,6 +59,20 @@ class Screen:
         return lines
 
 
+@dataclass(frozen=True)
+class Layout:
+    above: list[Column]
+    """Shown as a heading over each run of rows that share them."""
+    across: list[tuple[Column, list[str], int]]
+    """Each with the lines of its title, and its width."""
+    below: list[Column]
+
+    def is_compact(self) -> bool:
+        """Whether every figure is in its column, and most rows share a heading."""
+        rows = len(self.across[0][0].cells) if self.across else 0
+        return not any(column.numeric for column in self.below) and len(_group_starts(self.above)) <= (rows + 1) // 2
+
+
 def terminal_documents(documents: Sequence[Document], terminal: bool) -> str:
     """The documents' tables and then, where the eye rests when the command ends, the verdict and what to do next."""
     screen = Screen.of_terminal() if terminal else Screen(LOG_WIDTH)
@@ -68,7 +83,7 @@ def terminal_documents(documents: Sequence[Document], terminal: bool) -> str:
         blocks.append(screen.flow(_words(document.title, BOLD)) + screen.flow(facts, gap=GAP))
         if document.headline != lead.headline:
             blocks.append(screen.flow(_words(document.headline)))
-        blocks += [_table(table, screen) for table in document.tables if table.rows.height and table.limit != 0]
+        blocks += [_table(table, screen) for table in display.brief_tables(document)]
     # A log keeps each sentence on one line, for grep.
     blocks += _conclusion(documents, screen if terminal else Screen(sys.maxsize))
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
@@ -79,7 +94,7 @@ def terminal_rows(frame: pl.DataFrame, terminal: bool) -> str:
     if not frame.width:
         return ""
     screen = Screen.of_terminal() if terminal else Screen(sys.maxsize)
-    return "\n".join(_grid(exact_columns(frame), screen)) + "\n"
+    return "\n".join(_grid(_layout(exact_columns(frame), screen.width), screen)) + "\n"
 
 
 def _conclusion(documents: Sequence[Document], screen: Screen) -> list[list[str]]:
@@ -90,7 +105,7 @@ def _conclusion(documents: Sequence[Document], screen: Screen) -> list[list[str]
     blocks = [screen.flow(verdict + _words(lead.headline, BOLD))]
     for check in display.open_checks(documents):
         mark = ("-", VERDICT_STYLES[check.verdict])
-        blocks[0] += screen.flow([mark, *_words(f"{check.name}: {check.message}")], hang=GAP)
+        blocks[0] += screen.flow([mark, *_words(check.message)], hang=GAP)
     return blocks + [screen.flow(_words(note)) for note in display.notes_of(documents)]
 
 
@@ -101,39 +116,55 @@ def _words(text: str, style: str = "") -> list[tuple[str, str]]:
 
 def _table(table: Table, screen: Screen) -> list[str]:
     remark = f"{table.note} {display.left_out(table, table.limit)}"
-    grid = _grid(display.columns_of(table, table.limit, TEXT_LIMIT), screen)
+    columns = display.columns_of(table, table.limit, TEXT_LIMIT)
+    layouts = [
+        _layout([column for column in columns if column.name not in table.spare[:dropped]], screen.width)
+        for dropped in range(len(table.spare) + 1)
+    ]
+    grid = _grid(next((layout for layout in layouts if layout.is_compact()), layouts[0]), screen)
     return [*screen.flow(_words(table.title, BOLD)), *grid, *screen.flow(_words(remark, DIM))]
 
 
-def _grid(columns: list[Column], screen: Screen) -> Iterator[str]:
-    if not columns:
-        return
-    columns = [_with_intervals(column) for column in columns]
-    sizes = [max(map(_width, column.cells), default=0) for column in columns]
-    titles = [[column.title] for column in columns]
-    if _span(_widths(titles, sizes)) > screen.width:
-        titles = [_stacked(column.title, size) for column, size in zip(columns, sizes, strict=True)]
-    widths = _widths(titles, sizes)
-    across = _fitting(columns, widths, screen.width)
-    above = columns[: across[0]]
-    below = [columns[place] for place in range(across[0], len(columns)) if place not in across]
-    depth = max(len(titles[place]) for place in across)
+def _grid(layout: Layout, screen: Screen) -> Iterator[str]:
+    above, below = layout.above, layout.below
+    depth = max((len(title) for _, title, _ in layout.across), default=0)
     padded = []
-    for place in across:
-        width = min(widths[place], MOST_PADDING)
-        heading = [*[""] * (depth - len(titles[place])), *titles[place], "-" * width]
-        padded.append(_pad(heading + columns[place].cells, width, columns[place].numeric))
+    for column, title, size in layout.across:
+        width = min(size, MOST_PADDING)
+        heading = [*[""] * (depth - len(title)), *title, "-" * width]
+        padded.append(_pad(heading + column.cells, width, column.numeric))
+    starts = set(_group_starts(above))
+    long = {column.name for column in below if max(map(len, column.cells), default=0) > LONG}
     for row, cells in enumerate(zip(*padded, strict=True), -depth - 1):
-        if above and row >= 0 and (row == 0 or any(column.cells[row] != column.cells[row - 1] for column in above)):
-            yield from screen.flow([(f"{column.title}: {column.cells[row]}", CYAN) for column in above], gap=GAP)
+        if row in starts:
+            yield from screen.flow([(_heading(column, row), CYAN) for column in above], gap=GAP)
         line = (GAP if above else "") + GAP.join(cells).rstrip()
         yield screen.paint(line, DIM) if row < 0 else line
         if below and row >= 0:
-            yield from _beneath(below, row, screen)
+            yield from _beneath(below, long, row, screen)
 
 
-def _fitting(columns: list[Column], widths: list[int], room: int) -> list[int]:
-    """The places of the columns that stay in the row.
+def _layout(columns: list[Column], room: int) -> Layout:
+    """Where each column goes. Headings take two lines only where that keeps more in the row."""
+    columns = [_with_intervals(column) for column in columns]
+    sizes = [max(map(_width, column.cells), default=0) for column in columns]
+
+    def laid_out(titles: list[list[str]]) -> Layout:
+        widths = _widths(titles, sizes)
+        above, across = _fitting(columns, widths, room)
+        return Layout(
+            [columns[place] for place in above],
+            [(columns[place], titles[place], widths[place]) for place in across],
+            [column for place, column in enumerate(columns) if place not in above + across],
+        )
+
+    plain = laid_out([[column.title] for column in columns])
+    stacked = laid_out([_stacked(column.title, size) for column, size in zip(columns, sizes, strict=True)])
+    return min(plain, stacked, key=lambda it: (len(it.below), len(it.above), len(_group_starts(it.above))))
+
+
+def _fitting(columns: list[Column], widths: list[int], room: int) -> tuple[list[int], list[int]]:
+    """The places of the columns that become headings, and of those that stay in the row.
 
     Long text gives way first. Then repeated names on the left become headings if that is enough, else the right goes.
     """
@@ -145,23 +176,34 @@ def _fitting(columns: list[Column], widths: list[int], room: int) -> list[int]:
     if not fits(across):
         across = [place for place in across if place == 0 or columns[place].numeric or widths[place] <= LONG]
     if not fits(across) and len(set(columns[0].cells)) < len(columns[0].cells):
-        for start in range(1, min(len(across), 4)):
-            if columns[start - 1].numeric or across[start] != start:
-                break
-            if fits(across[start:], len(GAP)):
-                return across[start:]
+        names = list(takewhile(lambda place: not columns[place].numeric, range(min(len(columns) - 1, 3))))
+        ways = [[0, *more] for size in range(len(names)) for more in combinations(names[1:], size)]
+        for above in sorted(ways, key=lambda way: len(_group_starts([columns[place] for place in way]))):
+            if (rest := [place for place in across if place not in above]) and fits(rest, len(GAP)):
+                return above, rest
     while len(across) > 1 and not fits(across):
         across.pop()
-    return across
+    return [], across
 
 
-def _beneath(columns: list[Column], row: int, screen: Screen) -> Iterator[str]:
-    """A row's other cells: the short ones side by side, then each long one as a paragraph."""
-    cells = [(column.title, column.cells[row].strip()) for column in columns]
-    cells = [(title, cell) for title, cell in cells if cell not in ("", display.UNKNOWN)]
-    yield from screen.flow([(f"{title}: {cell}", "") for title, cell in cells if len(cell) <= LONG], INDENT, gap=GAP)
-    for title, cell in cells:
-        if len(cell) > LONG:
+def _group_starts(columns: list[Column]) -> list[int]:
+    """The rows at which these columns change, so that they need a heading."""
+    rows = list(zip(*(column.cells for column in columns), strict=True))
+    return [place for place, cells in enumerate(rows) if not place or cells != rows[place - 1]]
+
+
+def _heading(column: Column, row: int) -> str:
+    """A slice's cell names its own column."""
+    return column.cells[row] if column.name == "slice" else f"{column.title}: {column.cells[row]}"
+
+
+def _beneath(columns: list[Column], long: set[str], row: int, screen: Screen) -> Iterator[str]:
+    """A row's other cells: those of short columns side by side, then each `long` one as a paragraph."""
+    cells = [(column.title, column.cells[row].strip(), column.name in long) for column in columns]
+    cells = [it for it in cells if it[1] not in ("", display.UNKNOWN)]
+    yield from screen.flow([(f"{title}: {cell}", "") for title, cell, own in cells if not own], INDENT, gap=GAP)
+    for title, cell, own in cells:
+        if own:
             yield from screen.flow([(f"{title}:", DIM), *((word, "") for word in cell.split(" "))], INDENT, GAP)
 
 

@@ -116,6 +116,6 @@ create or replace temp table case_changes (change varchar, cases bigint, positio
 -- marks what should have been compared: not what the baseline skipped, nor what neither run could judge.
 create or replace temp table pair_tally (
     judge varchar, criterion varchar, slices_key ubigint, cluster ubigint, fate varchar, comparable boolean,
-    base_label varchar, new_label varchar, base_invalid int, new_invalid int,
+    new_fallback boolean, base_label varchar, new_label varchar, base_invalid int, new_invalid int,
     flip tinyint, ticks int, pairs bigint, base_total double, total double, squares double, examples bigint[]
 );

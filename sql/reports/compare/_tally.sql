@@ -30,14 +30,13 @@ with pairs as (
             when base.rank >= 2 then if(new.rank < 2, 'was_unjudged', 'never_judged')
             when new.rank = 2 then 'invalid'
             when new.rank = 3 then 'skipped'
-            when base.judge_key <> new.judge_key then 'other_judge'
-            when base.model_key = new.model_key then 'paired'
-            -- A panel that lacks a member is another instrument, but a cascade may send a case to any of its stages.
-            when list_contains(getvariable('panels'), base.judge) then 'other_model'
-            when base.rank + new.rank = 0 and base.requested_key <> new.requested_key then 'paired'
-            else 'other_model'
+            else coalesce(unlike(
+                base.judge, base.judge_key, new.judge_key, base.model_key, new.model_key,
+                base.requested_key, new.requested_key, base.rank + new.rank > 0
+            ), 'paired')
         end as fate,
         base.rank < 2 or (base.rank = 2 and fate = 'was_unjudged') as comparable,
+        new.rank = 1 as new_fallback,
         base.label as base_label, new.label as new_label,
         base.invalid as base_invalid, new.invalid as new_invalid,
         if(base.passed * new.passed = -1, new.passed, 0) as flip,

@@ -21,6 +21,7 @@ fates as (
         sum(if(fate in ('skipped', 'missing'), pairs, 0)) as now_skipped,
         sum(if(fate = 'other_judge', pairs, 0)) as other_judge,
         sum(if(fate = 'other_model', pairs, 0)) as other_model,
+        sum(if(fate = 'other_model' and new_fallback, pairs, 0)) as of_which_fallback,
         sum(if(fate = 'paired' and ticks < 0, pairs, 0)) as fell,
         sum(if(fate = 'paired' and ticks > 0, pairs, 0)) as rose,
         sum(if(fate = 'paired' and flip < 0, pairs, 0)) as newly_failing,

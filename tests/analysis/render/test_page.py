@@ -90,6 +90,16 @@ def test_each_kind_of_change_can_be_listed(visit, comparison):
     assert settled(page).endswith("of 50 cases")
 
 
+def test_the_case_table_leaves_out_a_panel_without_a_member_as_the_gate_does(visit, results, tmp_path):
+    base = write_run(results, "base", {"jury": {"helpful": [5, 5]}})
+    short = {"model": ["large", "b"], "requested_model": ["large", "b"]}
+    new = write_run(results, "new", {"jury": {"helpful": [1, 1]}}, rows=short)
+    new = new.model_copy(update={"judges": [new.judges[0].model_copy(update={"kind": "panel"})]})
+    page = visit(written(results, tmp_path, new, base))
+    page.select_option("[name=shift]", "unlike")
+    assert listed(page) == ["case-1"]
+
+
 def test_a_case_opens_to_both_outputs_and_both_reasons_side_by_side(visit, comparison):
     page = visit(comparison)
     page.click(".case summary")

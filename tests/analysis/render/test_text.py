@@ -107,6 +107,40 @@ def test_repeated_names_become_headings_so_that_figures_stay_in_columns(monkeypa
     ]
 
 
+def test_a_narrow_window_drops_spare_columns_before_it_gives_each_row_a_heading(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "32")
+    monkeypatch.setenv("NO_COLOR", "1")
+    rows = {"judge": "retrieval", "criterion": ["faithfulness", "relevancy"], "slice": "topic: billing"}
+    table = Table("t", "T", pl.DataFrame(rows | {"before": 0.5, "difference": -0.25}), spare=("before",))
+    assert render([Document("D", tables=[table])], "table", terminal=True).splitlines()[3:] == [
+        "  criterion     difference",
+        "  ------------  ----------",
+        "judge: retrieval  topic: billing",
+        "  faithfulness       -0.25",
+        "  relevancy          -0.25",
+    ]
+
+
+def test_headings_stay_on_one_line_once_long_text_has_gone_beneath():
+    rows = pl.DataFrame({"case_id": ["1", "2"], "output": ["word " * 40] * 2, "reason": ["word " * 40, "Short."]})
+    lines = render([Document("D", tables=[Table("t", "T", rows)])], "table").splitlines()
+    assert lines[3] == "case id"
+    assert [line.split()[0] for line in lines if ":" in line] == ["output:", "reason:"] * 2
+
+
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_people_are_not_told_the_same_thing_twice(format):
+    rows = {
+        "judge": ["sole", "sole", "strict", "strict", "many", "many", "many"],
+        "criterion": ["overall", "a", "overall", "a", "overall", "a", "b"],
+        "pass_rate": [0.5, 0.5, 0.25, 0.5, 0.5, 0.5, 0.5],
+    }
+    facts = {"suite": "bot", "run_id": "monday", "baseline": "mon"}
+    text = render([Document("bot: run monday", facts=facts, tables=[Table("t", "T", pl.DataFrame(rows))])], format)
+    assert re.findall(r"(\w+)\W+overall", text) == ["strict", "many"]
+    assert (text.count("monday"), text.count("bot"), text.count("baseline: mon")) == (1, 1, 1)
+
+
 def test_a_command_in_a_note_is_never_wrapped(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     assert COMPARISON.notes[0].split("`")[1] in render([COMPARISON], "table", terminal=True)
@@ -116,9 +150,7 @@ def test_a_log_has_no_colour_and_ends_with_the_verdict_and_next_step():
     text = render([REPORT, COMPARISON], "table")
     assert "\x1b" not in text
     assert "The first 3 of 500 rows." in text
-    assert text.endswith(
-        f"FAILED: Refunds got worse.\n- quality: coverage: Only 40% were judged.\n\n{COMPARISON.notes[0]}\n"
-    )
+    assert text.endswith(f"FAILED: Refunds got worse.\n- Only 40% were judged.\n\n{COMPARISON.notes[0]}\n")
 
 
 def test_wide_characters_keep_columns_in_line():
