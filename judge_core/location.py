@@ -12,6 +12,13 @@ import fsspec
 
 from judge_core.errors import UsageError
 
+# s3fs reads 50 MB ahead by default, which for Parquet is mostly waste. An upload has at most 10,000 parts.
+_READ_AHEAD, _UPLOAD_PART = 4 << 20, 32 << 20
+
+
+class Unreachable(UsageError, OSError):
+    """An object store is down, or refuses the credentials."""
+
 
 @dataclass(frozen=True)
 class Location:
@@ -27,9 +34,10 @@ class Location:
         if not url.startswith("s3://"):
             raise UsageError(f"Cannot open {url}: give a local path or an s3:// address.")
         try:
-            return cls(fsspec.filesystem("s3", use_listings_cache=False), url.removeprefix("s3://").rstrip("/"))
+            fs = fsspec.filesystem("s3", use_listings_cache=False, default_block_size=_READ_AHEAD)
         except ImportError:
             raise UsageError(f"{url} needs the s3 extra: install nightjudge with [s3].") from None
+        return cls(fs, url.removeprefix("s3://").rstrip("/"))
 
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.fs, f"{self.path}/{name}")
@@ -47,21 +55,25 @@ class Location:
         return self.path.rpartition("/")[2]
 
     def exists(self) -> bool:
-        return bool(self.fs.exists(self.path))
+        with self._reaching():
+            return bool(self.fs.exists(self.path))
 
     def children(self, suffix: str = "") -> list[Self]:
         """What this folder holds, by name; nothing if it is not there."""
         try:
-            paths = self.fs.ls(self.path, detail=False)
+            with self._reaching():
+                paths = self.fs.ls(self.path, detail=False)
         except FileNotFoundError:
             return []
         return [type(self)(self.fs, path) for path in sorted(paths) if path.endswith(suffix) and path != self.path]
 
     def read(self) -> bytes:
-        return bytes(self.fs.cat_file(self.path))
+        with self._reaching():
+            return bytes(self.fs.cat_file(self.path))
 
-    def open(self) -> IO[bytes]:
-        file: IO[bytes] = self.fs.open(self.path, "rb")
+    def open(self, *, read_ahead: bool = True) -> IO[bytes]:
+        with self._reaching():
+            file: IO[bytes] = self.fs.open(self.path, "rb", cache_type="readahead" if read_ahead else "none")
         return file
 
     def write(self, data: bytes | memoryview, *, durable: bool = True) -> None:
@@ -72,14 +84,15 @@ class Location:
     def create(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
         """A file that appears whole when the block ends, or not at all. `durable` also outlasts a power cut."""
         if not self.is_local:
-            upload = self.fs.open(self.path, "wb")
-            try:
-                yield upload
-            except BaseException:
-                upload.discard()
-                upload.closed = True  # or collecting it would finish the upload
-                raise
-            upload.close()
+            with self._reaching():
+                upload = self.fs.open(self.path, "wb", block_size=_UPLOAD_PART)
+                try:
+                    yield upload
+                except BaseException:
+                    upload.closed = True  # or collecting it would finish the upload
+                    upload.discard()
+                    raise
+                upload.close()
             return
         target = Path(self.path)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -98,12 +111,26 @@ class Location:
         if self.is_local:
             Path(self.path).replace(target.path)
         else:
-            self.fs.mv(self.path, target.path)
+            with self._reaching():
+                self.fs.mv(self.path, target.path)
 
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._reaching():
             if self.is_local:
                 self.fs.rm_file(self.path) if self.fs.isfile(self.path) else self.fs.rm(self.path, recursive=True)
             elif found := self.fs.find(self.path):
                 self.fs.rm(found)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """s3fs lets botocore's own errors through, and they are no OSError."""
+        try:
+            yield
+        except Exception as error:
+            is_network = isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp"))
+            if self.is_local or not is_network or isinstance(error, FileNotFoundError | Unreachable):
+                raise
+            raise Unreachable(
+                f"Cannot reach {self}: {str(error).rstrip('.')}. Check the AWS credentials, region and endpoint."
+            ) from None

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Sequence
 
 from judge_core.errors import RunStopped, UsageError
-from pipelines.judge_commands import calibrate, judge, mcp, prune, results, run, starters
+from pipelines.judge_commands import calibrate, judge, mcp, prune, results, run, schedule, starters
 from pipelines.judge_commands.common import EXIT
 
 _EPILOG = """exit codes:
@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (starters, run, results, calibrate, judge, mcp, prune):
+    for module in (starters, run, schedule, results, calibrate, judge, mcp, prune):
         module.register(commands)
     return parser
 

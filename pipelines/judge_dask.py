@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from distributed import KilledWorker
 from prefect.settings import get_current_settings
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from judge_core.errors import RunStopped, UsageError
 from judge_core.run.options import Options
@@ -29,7 +29,7 @@ _LOOPBACK = {"127.0.0.1", "localhost", "::1", None}
 @contextmanager
 def on_cluster(options: Options) -> Iterator[tuple[Options, Callable[[Plan], None]]]:
     """Connects first, so that a wrong address is found before the dataset is read."""
-    with DaskTaskRunner(address=options.dask, client_kwargs={"timeout": _CONNECT_SECONDS}) as runner:  # type: ignore[no-untyped-call]
+    with DaskTaskRunner(address=options.dask, client_kwargs={"timeout": _CONNECT_SECONDS}) as runner:
 
         def score(plan: Plan) -> None:
             try:

@@ -10,7 +10,8 @@ from pipelines.judge_prefect import run_flow, switch_off_analytics
 switch_off_analytics()
 
 from prefect import flow  # noqa: E402
-from prefect.states import Completed, Failed, State  # noqa: E402
+from prefect.client.schemas.objects import State  # noqa: E402
+from prefect.states import Completed, Failed  # noqa: E402
 
 from judge_core.errors import RunStopped, UsageError  # noqa: E402
 from judge_core.run.driver import Steps, execute  # noqa: E402
@@ -48,7 +49,7 @@ def _with_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-@flow(name="nightjudge", persist_result=False)
+@flow(name="nightjudge", flow_run_name=ui.first_name, persist_result=False)
 @_with_options
 def judge_suite(suite: str, store: str | None = None, **options: Any) -> State[Any]:
     """Judge a suite's cases, store the scores and apply the gate. The options are those of `nightjudge run`."""

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Failed, State
+from prefect.client.schemas.objects import State
+from prefect.futures import PrefectWrappedFuture
+from prefect.states import Failed
 from prefect.task_runners import TaskRunner
 from prefect.utilities.annotations import quote
 
@@ -22,6 +24,7 @@ from judge_core.suite.spec import Suite
 from pipelines import judge_ui as ui
 
 T = TypeVar("T")
+Submitted = PrefectWrappedFuture[Any, Any]
 
 
 def failed(error: UsageError | RunStopped) -> State[Any]:
@@ -44,9 +47,11 @@ def call(name: str, function: Callable[..., T], *arguments: Any) -> T:
     return result
 
 
-def submit(runner: TaskRunner[Any], name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def submit(runner: TaskRunner[Any], name: str, function: Callable[..., Any], *arguments: Any) -> Submitted:
     """Start it on a worker as a task, and give its future."""
-    return runner.submit(_step.with_options(name=name), {"function": function, "arguments": quote(arguments)})
+    parameters = {"function": function, "arguments": quote(arguments)}
+    future: Submitted = runner.submit(_step.with_options(name=name), parameters)
+    return future
 
 
 def plan_step(suite: Suite, options: Options, attempt: Attempt) -> Plan:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import PurePath
+from typing import cast
 from uuid import UUID
 
 import httpx
@@ -39,6 +41,13 @@ def show_log() -> None:
     log.setLevel(log.level or logging.INFO)
 
 
+def first_name() -> str:
+    """Until the run has an id, which one with bad input never gets."""
+    return (
+        f"{PurePath(str(flow_run.get_parameters()['suite'])).name} {flow_run.get_scheduled_start_time():%Y%m%d-%H%M%S}"
+    )
+
+
 def name_run(plan: Plan) -> None:
     with get_client(sync_client=True) as client:
         client.set_flow_run_name(UUID(flow_run.get_id()), f"{plan.run.suite} {plan.run.run_id or 'nothing new'}")
@@ -46,7 +55,7 @@ def name_run(plan: Plan) -> None:
 
 @contextmanager
 def progress(plan: Plan) -> Iterator[Callable[[Progress], None]]:
-    artifact = create_progress_artifact(0, description="Starting.")
+    artifact = cast(UUID, create_progress_artifact(0, description="Starting."))
     due, latest = 0.0, None
 
     def send(it: Progress) -> None:

@@ -10,10 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 
 from prefect.exceptions import CrashedRun
-from prefect.futures import PrefectWrappedFuture
 from prefect.task_runners import ProcessPoolTaskRunner
 
 from judge_core.errors import RunStopped, UsageError
@@ -25,7 +23,6 @@ from pipelines.judge_prefect import is_quiet, quieten
 
 log = logging.getLogger("judge_core.run")
 
-Lane = PrefectWrappedFuture[Any, Any]
 _MOST_DEATHS = 3
 _WIND_DOWN_SECONDS = 15
 
@@ -44,9 +41,9 @@ def scoring(options: Options) -> Iterator[tuple[Options, Callable[[Plan], None]]
         yield settled
 
 
-def supervise(plan: Plan, start: Callable[[int], Lane]) -> None:
+def supervise(plan: Plan, start: Callable[[int], tasks.Submitted]) -> None:
     """Run every lane, again if its worker dies. When one fails or this is interrupted, stop the rest."""
-    running, deaths = dict[int, Lane](), Counter[int]()
+    running, deaths = dict[int, tasks.Submitted](), Counter[int]()
     try:
         running |= {lane: start(lane) for lane in range(lane_count(plan))}
         while running:
@@ -87,7 +84,7 @@ def _score_locally(plan: Plan) -> None:
         return
     with ExitStack() as pools:
 
-        def start(lane: int) -> Lane:
+        def start(lane: int) -> tasks.Submitted:
             """In a pool of its own, since a pool that loses one process ends the others."""
             pool = pools.enter_context(ProcessPoolTaskRunner(1, initializer=_become_worker, initargs=(is_quiet(),)))
             with _deaf_to_ctrl_c():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from judge_core.actions.fire import fire_on_stop
 from judge_core.blocking import run_blocking
 from judge_core.errors import RunStopped, UsageError
+from judge_core.location import Unreachable
 from judge_core.models.batch.receipts import Receipts
 from judge_core.run.finish import Outcome, finish, nothing_to_do
 from judge_core.run.options import Options
@@ -49,6 +50,8 @@ def execute(suite: Suite, options: Options, store: Store, steps: Steps, displays
             return steps.finish(plan)
         except BaseException as raised:
             error = _plain(raised, store)
+            if plan and isinstance(error, Unreachable):  # it was there at the start
+                error = RunStopped(str(error))
             if plan:
                 with suppress(OSError):
                     _record_stop(plan, error)

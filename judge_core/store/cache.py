@@ -94,12 +94,12 @@ def _read(parquet: pq.ParquetFile, group: int, columns: list[str]) -> pl.DataFra
 def _opened(file: Location) -> Iterator[pq.ParquetFile | None]:
     """None if the file is damaged, or gone because its run has finished meanwhile. Either way it is only a miss."""
     try:
-        source = file.open()
+        source = file.open(read_ahead=False)
     except FileNotFoundError:
         yield None
         return
-    with source:
+    with source, suppress(FileNotFoundError):  # in an object store, an open file can go too
         parquet = None
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, FileNotFoundError):
             parquet = pq.ParquetFile(source)
         yield parquet

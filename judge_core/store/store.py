@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from judge_core import database
 from judge_core.bundled import ROOT
 from judge_core.errors import UsageError
-from judge_core.location import Location
+from judge_core.location import Location, Unreachable
 from judge_core.store.records import Run
 from judge_core.store.schema import FORMAT_VERSION, TABLES
 
@@ -42,6 +42,8 @@ class Store:
             here = f"set variable store = coalesce(getvariable('store'), {database.literal(str(self.root))});\n\n"
             (self.root / "views.sql").write((here + _views()).encode(), durable=False)
             (self.root / "format").write(f"{FORMAT_VERSION}\n".encode())
+        except Unreachable:
+            raise
         except OSError as error:
             raise UsageError(f"Cannot write to the store at {self.root}: {error}. Give another with --store.") from None
 

@@ -1,6 +1,6 @@
 """`nightjudge run`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from pipelines.judge_commands.common import EXIT, Commands, add_command, add_file_options, show
@@ -11,20 +11,25 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "run", run, "judge a suite's cases, store the scores and apply the gate")
+    add_run_options(parser)
+    parser.add_argument("--run-id", metavar="ID", help="the run's name (default: the time)")
+    parser.add_argument("--dry-run", action="store_true", help="show a prompt and what remains to pay; send nothing")
+    parser.add_argument("--prefect", action="store_true", help="use the Prefect flow even with no Prefect API set")
+    add_file_options(parser)
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    """Those that make sense on a schedule too."""
     parser.add_argument("suite", metavar="SUITE", help="the suite file")
     parser.add_argument("--dataset", help="instead of the suite's: a file, folder, glob, s3:// address or run:RUN_ID")
-    parser.add_argument("--run-id", metavar="ID", help="the run's name (default: the time)")
     parser.add_argument("--baseline", metavar="RUN", help="compare with a run id, a tag or `previous`")
     parser.add_argument("--tag", action="append", default=[], dest="tags", help="tag the run; may be repeated")
     parser.add_argument("--fresh", action="store_true", help="ask again instead of using other runs' replies")
     parser.add_argument("--limit", type=int, metavar="N", help="a trial on the first N cases")
-    parser.add_argument("--dry-run", action="store_true", help="show a prompt and what remains to pay; send nothing")
     parser.add_argument("--max-cost", type=float, metavar="USD", help="stop before spending more than this")
-    parser.add_argument("--prefect", action="store_true", help="use the Prefect flow even with no Prefect API set")
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="score in N processes, through the flow")
     parser.add_argument("--dask", metavar="ADDRESS", help="score on this Dask scheduler's workers, through the flow")
     parser.add_argument("--batch", action="store_true", help="use the Batch API: half price, within a day")
-    add_file_options(parser)
 
 
 def run(args: Namespace) -> int:

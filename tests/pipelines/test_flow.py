@@ -1,0 +1,170 @@
+import signal
+import threading
+from dataclasses import fields
+
+import pytest
+
+from judge_core.errors import RunStopped
+from judge_core.run.options import Options
+from pipelines.judge_prefect import api_is_configured
+from tests.conftest import KEY
+from tests.fake_provider import error
+from tests.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+
+def last_run(api):
+    return api.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=1)[0]
+
+
+def of_run(api, run, kind):
+    key = {"task_runs": "flow_runs"}.get(kind, kind)
+    where = {"id" if kind == "task_runs" else "flow_run_id": {"any_": [str(run.id)]}}
+    return api.request("POST", f"/{kind}/filter", json={key: where}).json()
+
+
+def test_a_run_shows_its_name_steps_log_progress_and_report_and_no_key(project, api, monkeypatch):
+    from prefect.logging.handlers import APILogWorker
+
+    project.run(4, name="Support Bot", options={"run_id": "before"})
+    ended = project.cli("run", "suite.yaml", "--run-id", "tonight", "--baseline", "before", "--format", "json")
+    assert ended.code == 0, ended.err
+    assert ended.json()
+
+    run = last_run(api)
+    assert (run.name, run.state.name) == ("Support Bot tonight", "Completed")
+    artifacts = {it["key"] or it["type"]: it for it in of_run(api, run, "artifacts")}
+    assert artifacts.keys() == {"support-bot-report", "support-bot-comparison", "progress"}
+    assert "| quality |" in artifacts["support-bot-report"]["data"]
+    assert artifacts["progress"]["data"] == 100
+    APILogWorker.drain_all()
+    logs = of_run(api, run, "logs")
+    assert "Run tonight: judging 4 cases with quality." in [it["message"] for it in logs]
+    eventually(lambda: len(of_run(api, run, "task_runs")) == 3)
+    assert {it["name"].partition("-")[0] for it in of_run(api, run, "task_runs")} == {"plan", "score", "finish"}
+    assert KEY not in f"{run!r} {artifacts} {logs}"
+
+
+@pytest.mark.parametrize(
+    ("output", "reply", "code", "state"),
+    [
+        ("[[*=1]]", None, 1, "GateFailed"),
+        ("", None, 3, "Undecided"),
+        ("Fine.", error(429, type="insufficient_quota"), 3, "Stopped"),
+        ("Fine.", error(401, f"Bad key {KEY}"), 2, "BadInput"),
+    ],
+)
+def test_the_state_follows_the_gate(project, api, output, reply, code, state):
+    project.provider.script = lambda request: reply
+    ended = project.cli("run", project.write([output], gate={"min_score": 0.5}))
+    found = last_run(api).state
+    assert (ended.code, found.name, found.is_failed()) == (code, state, True)
+    assert "Traceback" not in ended.err
+    assert found.message and KEY not in found.message
+
+
+def test_as_a_subflow_it_gives_the_outcome_or_raises_and_a_retry_pays_nothing_twice(project, api):
+    from prefect import flow
+
+    from pipelines.judge_flow import GateNotPassed, judge_suite
+
+    suite = str(project.write(4, model={"concurrency": 1}, gate={"min_score": 0.5}))
+    spent = error(429, type="insufficient_quota")
+    project.provider.script = lambda request: spent if len(project.provider.requests) == 3 else None
+
+    @flow
+    def release():
+        with pytest.raises(RunStopped):
+            judge_suite(suite)
+        passed = judge_suite(suite, tags=["release"])
+        paid = len(project.provider.requests)
+        project.write(["[[*=1]]"], gate={"min_score": 0.5})
+        with pytest.raises(GateNotPassed) as failed:
+            judge_suite(suite)
+        return passed.run.verdict, passed.run.tags, paid, failed.value.outcome.run.verdict
+
+    assert release() == ("pass", ["release"], 5, "fail")
+
+
+def test_every_option_is_a_parameter(api):
+    from pipelines.judge_flow import judge_suite
+
+    assert list(judge_suite.parameters.properties) == ["suite", "store", *(it.name for it in fields(Options))]
+
+
+def test_bad_input_is_found_before_a_flow_run_is_made(project, api):
+    before = len(api.read_flow_runs())
+    ended = project.cli("run", project.write(slices=["topic"]))
+    assert ended.code == 2 and "topic" in ended.err
+    assert len(api.read_flow_runs()) == before
+
+
+def test_an_api_that_is_not_there_is_bad_input(project, api, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", f"{project.provider.url}/api")
+    project.provider.script = lambda request: error(404)
+    ended = project.cli("run", project.write())
+    assert ended.code == 2 and "Cannot reach the Prefect API" in ended.err
+
+
+def test_with_no_api_sigterm_saves_the_replies_and_leaves_nothing_behind(project, monkeypatch):
+    import psutil
+
+    for name in ("PREFECT_HOME", "TMPDIR"):
+        (project.folder / name).mkdir()
+        monkeypatch.setenv(name, str(project.folder / name))
+    told = threading.Event()
+
+    def hold_the_third(request):
+        if len(project.provider.requests) == 3:
+            told.wait(60)
+
+    project.provider.script = hold_the_third
+    command = project.start("run", project.write(6, model={"concurrency": 1}), "--prefect")
+    eventually(lambda: len(project.provider.requests) == 3)
+    (server,) = psutil.Process(command.pid).children()
+    command.send_signal(signal.SIGTERM)
+    threading.Timer(0.5, told.set).start()
+    out, err = command.communicate(timeout=60)
+
+    assert (command.returncode, out) == (3, "")
+    assert [line.split()[0] for line in err.splitlines()] == ["Run", "Interrupted."]
+    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+    assert not list((project.folder / "TMPDIR").iterdir())
+    assert project.cli("run", "suite.yaml").code == 0
+    assert len(project.provider.requests) == 6
+
+
+URL = "http://127.0.0.1:1/api"
+PROFILE = {"home/profiles.toml": f'active = "a"\n[profiles.a]\nPREFECT_API_URL = "{URL}"'}
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "expected"),
+    [
+        ({}, {}, False),
+        ({}, {"PREFECT_API_URL": URL}, True),
+        ({".env": f'export PREFECT_API_URL="{URL}" # ours'}, {}, True),
+        ({".env": f"PREFECT_API_URL={URL}"}, {"PREFECT_API_URL": ""}, False),
+        ({".env": "PREFECT_API_URL=", **PROFILE}, {}, False),
+        ({"prefect.toml": f'api.url = "{URL}"'}, {}, True),
+        ({"pyproject.toml": f'[tool.prefect.api]\nurl = "{URL}"'}, {}, True),
+        (PROFILE, {}, True),
+        (PROFILE, {"PREFECT_PROFILE": "other"}, False),
+        ({".env": "PREFECT_PROFILES_PATH=p.toml", "p.toml": PROFILE["home/profiles.toml"]}, {}, True),
+    ],
+)
+def test_the_api_is_found_where_prefect_finds_it(project, prefect_server, monkeypatch, files, variables, expected):
+    from prefect.settings import sources
+    from prefect.settings.models.api import APISettings
+
+    monkeypatch.delenv("PREFECT_API_URL")
+    (project.folder / "home").mkdir()
+    for name, value in (variables | {"PREFECT_HOME": str(project.folder / "home")}).items():
+        monkeypatch.setenv(name, value)
+    for name, text in files.items():
+        (project.folder / name).write_text(text)
+    for cached in vars(sources).values():
+        if type(cached).__name__.endswith("Cache"):  # of files, by their relative paths
+            cached.clear()
+    assert api_is_configured() == bool(APISettings().url) == expected

@@ -1,0 +1,124 @@
+import time
+import uuid
+
+import pytest
+import s3fs
+
+from judge_core.location import Location
+from judge_core.store import work
+from judge_core.store.cache import ReplyCache
+from judge_core.store.store import Store
+from tests.fake_provider import error
+from tests.s3_server import s3_environment, s3_server
+
+pytestmark = pytest.mark.xdist_group("s3")
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    with s3_server() as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(endpoint, monkeypatch):
+    for name, value in s3_environment(endpoint).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    bucket = Location.of(f"s3://b{uuid.uuid4().hex}")
+    bucket.fs.mkdir(bucket.path)
+    monkeypatch.setenv("NIGHTJUDGE_STORE", f"{bucket}/results")
+    yield bucket
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+def test_every_command_works_with_the_dataset_and_the_store_on_s3(project, bucket):
+    marks = [("pass", 5), ("fail", 1)] * 6
+    cases = [{"id": at, "input": f"Q{at}", "output": f"[[*={n}]]", "label": it} for at, (it, n) in enumerate(marks)]
+    suite = project.write(cases, dataset=f"{bucket}/cases/")
+    (bucket / "cases" / "a.jsonl").write((project.folder / "cases.jsonl").read_bytes())
+
+    for command in (
+        ["run", suite, "--run-id", "one"],
+        ["accept", "one", "--tag", "pinned"],
+        ["run", suite, "--run-id", "two", "--dataset", "run:one", "--baseline", "pinned", "--html", "two.html"],
+        ["run", suite, "--dry-run"],
+        ["runs"],
+        ["report", "one"],
+        ["compare", "one", "two", "--junit", "gate.xml"],
+        ["sheet", "one", "sheet.csv"],
+        ["calibrate", "one", "--labels", "label", "--criterion", "overall"],
+        ["judge", "save", suite, "quality"],
+        ["judge", "list"],
+    ):
+        ended = project.cli(*command)
+        assert ended.code == 0, (command, ended.err)
+
+    assert len(project.provider.requests) == 12
+    means = "select run_id, avg(score) as mean from scores group by all order by all"
+    assert project.cli("sql", means, "--format", "json").json() == [
+        {"run_id": "one", "mean": 0.5},
+        {"run_id": "two", "mean": 0.5},
+    ]
+    assert not (project.folder / "results").exists()
+    assert not bucket.fs.find(f"{bucket.path}/results/work")
+
+
+def test_a_stopped_run_is_resumed_and_an_old_one_pruned(project, bucket):
+    suite = project.write(6, model={"concurrency": 1})
+    spent = error(429, type="insufficient_quota")
+    project.provider.script = lambda request: spent if len(project.provider.requests) == 4 else None
+    assert project.cli("run", suite, "--run-id", "one").code == 3
+    assert project.cli("run", suite, "--run-id", "one").code == 0
+    assert project.cli("run", suite, "--run-id", "two").code == 0
+    assert project.cli("prune", "--keep", 1, "--yes").code == 0
+    assert project.cli("run", suite, "--run-id", "three").code == 0
+
+    assert Store().names("runs") == ["three", "two"]
+    assert len(project.provider.requests) == 7
+
+
+def test_another_machines_attempt_is_alive_until_its_heartbeat_stops(bucket):
+    attempt = bucket / "attempt"
+    (attempt / "heartbeat").write(f"{time.time()} elsewhere".encode())
+    assert work.is_alive(attempt)
+    (attempt / "heartbeat").write(f"{time.time() - 120} elsewhere".encode())
+    assert not work.is_alive(attempt)
+
+
+def test_a_file_that_goes_while_it_is_being_read_is_a_cache_miss(project, bucket, monkeypatch):
+    project.run(1)
+    (asked,) = Store().sql("select request_hash from calls")["request_hash"]
+    cache, usual = ReplyCache(Store(), None, fresh=False), Location.open
+    assert cache.find([asked])
+
+    def open_then_remove(file, **how):
+        opened = usual(file, **how)
+        file.remove()
+        return opened
+
+    monkeypatch.setattr(Location, "open", open_then_remove)
+    assert cache.find([asked]) == {}
+
+
+def test_a_write_that_fails_half_way_leaves_no_file(bucket):
+    with pytest.raises(ZeroDivisionError), (bucket / "file").create() as file:
+        file.write(b"half")
+        raise ZeroDivisionError
+    del file
+    assert bucket.children() == []
+
+
+def test_a_missing_bucket_or_missing_credentials_are_bad_input(project, bucket, monkeypatch):
+    suite = project.write()
+    ended = project.cli("run", suite, "--store", "s3://no-such-bucket/results")
+    assert ended.code == 2 and "bucket does not exist" in ended.err
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+        monkeypatch.setenv(name, str(project.folder / "none"))
+    s3fs.S3FileSystem.clear_instance_cache()
+    for command in (["run", suite], ["runs"], ["sql", "select 1"]):
+        ended = project.cli(*command)
+        assert ended.code == 2 and "Check the AWS credentials" in ended.err, ended.err
+    assert not project.provider.requests
