@@ -6,6 +6,7 @@ from typing import TypeVar
 import polars as pl
 
 from judge_core.cases.dtypes import row_bytes
+from judge_core.errors import UsageError
 
 T = TypeVar("T")
 
@@ -35,6 +36,14 @@ def joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     for run in chunks(frames, lambda frame: max(frame.estimated_size() / CHUNK_BYTES, len(frame) / CHUNK_ROWS), 0.5):
         if len(frame := pl.concat(run, rechunk=True)):
             yield frame
+
+
+def refuse_oversized(frame: pl.DataFrame, source: str, rows_before: int) -> None:
+    if frame.estimated_size() > MAX_CASE_BYTES and len(over := (row_bytes(frame) > MAX_CASE_BYTES).arg_true()):
+        raise UsageError(
+            f"Row {rows_before + over[0] + 1} of {source} holds over {MAX_CASE_MB} MB, "
+            "the limit for one case. Shorten it, or drop the columns that no judge reads."
+        )
 
 
 def first_rows(frames: Iterable[pl.DataFrame], limit: int) -> Iterator[pl.DataFrame]:

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from judge_core.cases import batching, dtypes
-from judge_core.cases.fields import case_fields
 from judge_core.cases.ids import Ids
-from judge_core.cases.roles import FIELDS, USUAL_NAMES, Columns, find_roles, frame_names, listed, spelled_like
+from judge_core.cases.layout import Layout
+from judge_core.cases.roles import FIELDS, USUAL_NAMES, Columns, find_roles, listed, spelled_like
 from judge_core.cases.sources import no_rows, open_source, reading
 from judge_core.cases.stored import stored_source
 from judge_core.errors import UsageError
@@ -17,7 +17,10 @@ from judge_core.store.store import Store
 
 
 class Dataset:
-    """The cases in a file, folder, pattern, `s3://` address, `run:RUN_ID`, table in memory or list of dicts."""
+    """The cases in a file, folder, pattern, `s3://` address, `run:RUN_ID`, table in memory or list of dicts.
+
+    A subclass that chooses its own rows sets `name`, calls `lay_out` and overrides `frames`.
+    """
 
     name: str
     """The resolved address, `run:RUN_ID` or `memory`."""
@@ -31,36 +34,29 @@ class Dataset:
     def __init__(self, source: Any, columns: Columns, *, store: Store | None = None, limit: int | None = None) -> None:
         if limit is not None and limit < 1:
             raise UsageError(f"The limit is {limit}. Give 1 or more.")
-        self._limit, self._separator = limit, columns.context_separator
+        self._limit = limit
         self._is_stored = isinstance(source, str) and source.startswith("run:")
         if self._is_stored:
             self._source = stored_source(store or Store(), source.removeprefix("run:"))
         else:
             self._source = open_source(source, columns)
         self.name = self._source.name
-        self._names = [name for name in self._source.schema if not (self._is_stored and name == "__group")]
-        self._roles = self._stored_roles(columns) if self._is_stored else find_roles(self._names, columns, self.name)
-        taken = {name for role, name in self._roles.items() if role in FIELDS}
-        self._others = frame_names(name for name in self._names if name not in taken)
-        self.columns = list(self._others.values())
-        self.roles = {role: self._others.get(name, name) for role, name in self._roles.items()}
+        names = [name for name in self._source.schema if not (self._is_stored and name == "__group")]
+        roles = (_stored_roles if self._is_stored else find_roles)(names, columns, self.name)
+        self.lay_out(Layout(names, roles, columns.context_separator))
         if self._is_stored:
             self.roles |= {r: name for r, name in columns.mapped().items() if r in FIELDS and r in self.roles}
 
-    def _stored_roles(self, columns: Columns) -> dict[str, str]:
-        """Stored cases were mapped when they were read, so only a mapping to a column that is still there applies."""
-        fields = {name: name for name in self._names if name in FIELDS}
-        others = [name for name in self._names if name not in FIELDS]
-        mapped = {role: name for role, name in columns.mapped().items() if spelled_like(name, others)}
-        found = find_roles(self._names, Columns.model_validate(fields | mapped), self.name)
-        return {role: name for role, name in found.items() if role not in FIELDS or role in fields | mapped}
+    def lay_out(self, layout: Layout) -> None:
+        self.layout, self.columns = layout, list(layout.others.values())
+        self.roles = {role: layout.others.get(name, name) for role, name in layout.roles.items()}
 
     def require(self, name: str, *, needed_by: str) -> None:
         """Raises UsageError unless the dataset has this role or column."""
         from_messages = name in ("input", "output") and "messages" in self.roles
         if name == "id" or from_messages or name in (*self.roles, *self.roles.values(), *self.columns):
             return
-        has = f"{self.name} has {listed(self._names)}"
+        has = f"{self.name} has {listed(self.layout.names)}"
         if name in USUAL_NAMES:
             usual = ", ".join(" ".join(USUAL_NAMES[name]).split())
             raise UsageError(
@@ -73,33 +69,33 @@ class Dataset:
 
     def batches(self, max_rows: int, max_bytes: int) -> Iterator[pl.DataFrame]:
         """The cases in order, in frames of one schema that are as full as both limits allow."""
-        return batching.filled(self._cases(), max_rows, max_bytes)
+        return batching.filled(self.frames(), max_rows, max_bytes)
 
-    def _cases(self) -> Iterator[pl.DataFrame]:
-        frames = self._source.frames()
-        digest = hashlib.sha256(repr((self._source.schema, sorted(self._roles.items()), self._separator)).encode())
-        ids, rows = Ids(self.name, self._roles.get("id")), 0
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The cases in order, in frames of any size."""
+        frames, layout = self._source.frames(), self.layout
+        digest = hashlib.sha256(repr((self._source.schema, sorted(layout.roles.items()), layout.separator)).encode())
+        ids, rows = Ids(self.name, layout.roles.get("id")), 0
         for raw in batching.first_rows(frames, self._limit) if self._limit else frames:
-            self._refuse_oversized(raw, rows)
+            batching.refuse_oversized(raw, self.name, rows)
             digest.update(_row_hashes(raw))
             with reading(self.name):
-                cases = case_fields(raw, self._roles, self._separator)
-            keeps_ids = self._is_stored and self._roles["id"] == "id"
-            cases = cases.with_columns(raw["__group"]) if keeps_ids else ids.assign(cases)
-            yield cases.hstack([raw[name].alias(own) for name, own in self._others.items()])
+                cases = layout.cases(raw)
+            keeps_ids = self._is_stored and layout.roles["id"] == "id"
+            yield cases.with_columns(raw["__group"]) if keeps_ids else ids.assign(cases)
             rows += len(raw)
         if not rows:
             raise no_rows(self.name)
         self.content_hash = digest.hexdigest()[:32]
 
-    def _refuse_oversized(self, raw: pl.DataFrame, rows_before: int) -> None:
-        if raw.estimated_size() <= batching.MAX_CASE_BYTES:
-            return
-        if len(over := (dtypes.row_bytes(raw) > batching.MAX_CASE_BYTES).arg_true()):
-            raise UsageError(
-                f"Row {rows_before + over[0] + 1} of {self.name} holds over {batching.MAX_CASE_MB} MB, "
-                "the limit for one case. Shorten it, or drop the columns that no judge reads."
-            )
+
+def _stored_roles(names: list[str], columns: Columns, source: str) -> dict[str, str]:
+    """Stored cases were mapped when they were read, so only a mapping to a column that is still there applies."""
+    fields = {name: name for name in names if name in FIELDS}
+    others = [name for name in names if name not in FIELDS]
+    mapped = {role: name for role, name in columns.mapped().items() if spelled_like(name, others)}
+    found = find_roles(names, Columns.model_validate(fields | mapped), source)
+    return {role: name for role, name in found.items() if role not in FIELDS or role in fields | mapped}
 
 
 def _row_hashes(raw: pl.DataFrame) -> bytes:

@@ -7,18 +7,19 @@ import posixpath
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from judge_core.cases import batching, dtypes, sources
+from judge_core.cases import batching, dtypes
 from judge_core.cases.dataset import Dataset
-from judge_core.cases.fields import case_fields
+from judge_core.cases.files import NoFiles, data_files, file_table
 from judge_core.cases.formats.table import Table
 from judge_core.cases.ids import SESSION_PREFIX, Tally, md5_sql
-from judge_core.cases.roles import FIELDS, Columns, find_roles, frame_names, plain
+from judge_core.cases.layout import Layout
+from judge_core.cases.roles import FIELDS, Columns, find_roles, plain
+from judge_core.cases.sources import merged_schema, reading
 from judge_core.errors import UsageError
 from judge_core.expressions import evaluate
 from judge_core.hashing import content_hash
@@ -42,12 +43,12 @@ class NewRows(Dataset):
     """Gives the cases with every name that the suite's SQL may use. To be set before they are read."""
 
     def __init__(self, place: Location, columns: Columns, settings: Incremental, taken: Taken, limit: int | None):
-        self.name, self.roles, self.content_hash = str(place), {}, ""
+        self.name, self.content_hash = str(place), ""
         self._place, self._settings, self._taken, self._limit = place, settings, taken, limit
-        self._separator, self._before = columns.context_separator, taken.state()
+        self._before = taken.state()
         self._stamps: dict[str, str] = {}
         self._tables: dict[str, Table] = {}
-        with sources.reading(place):
+        with reading(place):
             files = _listing(place)
         for path, about in files.items():
             # Other settings may want other rows of the same file.
@@ -55,9 +56,7 @@ class NewRows(Dataset):
             if self._before.files.get(path) == stamp or self._open(path, about, columns):
                 self._stamps[path] = stamp
         self._seen = _decoded(self._before.columns)
-        if self._tables:
-            sources._refuse_renamed_fields(self._tables, columns)
-            self._lay_out(columns)
+        self.lay_out(self._layout(columns) if self._tables else Layout([], {}))
 
     def state(self) -> State:
         """As it will be once all these rows are judged."""
@@ -67,8 +66,8 @@ class NewRows(Dataset):
     def _open(self, path: str, about: Mapping[str, Any], columns: Columns) -> bool:
         file = Location(self._place.fs, path)
         try:
-            with sources.reading(file):
-                table = sources.READERS[sources._extension(path)](file, columns) if about["size"] else None
+            with reading(file):
+                table = file_table(self._place, file, columns) if about["size"] else None
         except UsageError as error:
             if not file.exists():
                 return False
@@ -77,26 +76,21 @@ class NewRows(Dataset):
             log.warning("Leaving %s for the next run, since it may be half written. %s", file, error)
             return False
         if table and table.schema:
-            self._tables[path] = sources._with_partitions(table, sources._below(self._place, path))
+            self._tables[path] = table
         return True
 
-    def _lay_out(self, columns: Columns) -> None:
+    def _layout(self, columns: Columns) -> Layout:
         """A column that earlier files had is null where these lack it, so that the suite's SQL still runs."""
-        now = reduce(dtypes.merge, [table.schema for table in self._tables.values()])
+        now = merged_schema(self._tables, columns)
         filled = [names for role in FIELDS if (names := columns.candidates([role])) & set(map(plain, now))]
         renamed = set[str]().union(*filled)
         earlier = {name: dtype for name, dtype in self._seen.items() if name in now or plain(name) not in renamed}
         both = {n: now[n] if t == dtypes.MIXED else t for n, t in dtypes.merge(earlier, now).items()}
         self._schema = {name: dtypes.settled(dtype) for name, dtype in both.items()}
         self._seen = earlier | {name: dtype for name, dtype in self._schema.items() if both[name] != pl.Null}
-        self._names = list(self._schema)
-        self._roles = find_roles(self._names, columns, self.name)
-        fields = {name for role, name in self._roles.items() if role in FIELDS}
-        self._others = frame_names(name for name in self._names if name not in fields)
-        self.columns = list(self._others.values())
-        self.roles = {role: self._others.get(name, name) for role, name in self._roles.items()}
+        return Layout(list(both), find_roles(list(both), columns, self.name), columns.context_separator)
 
-    def _cases(self) -> Iterator[pl.DataFrame]:
+    def frames(self) -> Iterator[pl.DataFrame]:
         digest, frames = hashlib.sha256(), self._wanted()
         for cases in batching.first_rows(frames, self._limit) if self._limit else frames:
             digest.update(cases[KEY].to_numpy().tobytes())
@@ -106,9 +100,9 @@ class NewRows(Dataset):
     def _wanted(self) -> Iterator[pl.DataFrame]:
         settings, unfinished = self._settings, self._taken.unfinished
         alike, met, ids = Tally(), Tally(), Tally()
-        for raw in batching.joined(self._frames()):
-            with sources.reading(self.name):
-                cases = _keyed(self._as_cases(raw).with_columns(raw[FILE]), self._place, alike)
+        for raw in batching.joined(self._raw_frames()):
+            with reading(self.name):
+                cases = _keyed(self.layout.cases(raw).with_columns(raw[FILE]), self._place, alike)
             keys = cases[KEY].to_numpy()
             wanted = ~self._taken.has(keys) & (met.add(cases[KEY]) == 0) & (keys / 2.0**64 <= settings.sample)
             # A run that may have sent its digest finishes with the rows that the digest was about.
@@ -121,24 +115,22 @@ class NewRows(Dataset):
             if len(cases):
                 yield _named(cases, ids)
 
-    def _frames(self) -> Iterator[pl.DataFrame]:
+    def _raw_frames(self) -> Iterator[pl.DataFrame]:
         for path, table in self._tables.items():
-            with sources.reading(path):
+            with reading(path):
+                rows = 0
                 for frame in filter(len, table.frames(self._schema)):
-                    self._refuse_oversized(frame, 0)
+                    batching.refuse_oversized(frame, path, rows)
+                    rows += len(frame)
                     yield dtypes.conform(frame, self._schema).with_columns(pl.lit(path).alias(FILE))
-
-    def _as_cases(self, raw: pl.DataFrame) -> pl.DataFrame:
-        cases = case_fields(raw, self._roles, self._separator).with_columns(pl.col("id").alias("__group"))
-        return cases.hstack([raw[name].alias(own) for name, own in self._others.items()])
 
 
 def _listing(place: Location) -> dict[str, dict[str, Any]]:
     """Each data file's size and time. A folder that is there may still be empty."""
     try:
-        paths = [file.path for file in sources._files(place)]
-    except UsageError as error:
-        if str(error).startswith(f"There is no {sources.FORMATS}") and place.fs.isdir(_folder(place)):
+        paths = [file.path for file in data_files(place)]
+    except NoFiles:
+        if place.fs.isdir(_folder(place)):
             return {}
         raise
     if place.is_local or len(paths) == 1:

@@ -30,8 +30,6 @@ from judge_core.store.taken import Taken
 
 ABANDONED_AFTER = timedelta(days=7)
 """How long an incomplete run is kept, where only a count is given."""
-_BATCHES_KEPT = timedelta(days=30)
-"""The least for one that has sent batches, which are paid for and can still be collected."""
 # These are not found by their rows' `run_id`. A threshold belongs to its judge, whichever run it was fitted on.
 _NOT_BY_ROWS = {*DATA_TABLES, "runs", "starts", "actions", "thresholds"}
 
@@ -73,6 +71,7 @@ def survey(store: Store, rule: Rule) -> pl.DataFrame:
         **{name.removeprefix("run:"): "a suite's dataset" for name in newest["dataset"] if name.startswith("run:")},
         **dict.fromkeys([*newest["run_id"], *(it.run_id for it in unsettled if it)], "newest"),
         **dict.fromkeys(baselines.protected(store), "baseline"),
+        **{run_id: "batches to collect" for run_id, work_id in unfinished if Receipts(work.journal_of(store, work_id))},
         **{run_id: "running" for run_id, work_id in unfinished if work.is_running(store, work_id)},
     }
     whole = set(store.names("scores"))
@@ -119,8 +118,6 @@ def _is_old(store: Store, run: dict[str, Any], rule: Rule, whole: set[str]) -> b
     if run["status"] != "complete":
         cutoff = now - (ABANDONED_AFTER if rule.older_than is None else rule.older_than)
         journal = work.journal_of(store, run["work_id"])
-        if Receipts(journal):
-            cutoff = min(cutoff, now - _BATCHES_KEPT)
         calls = read_journal(journal)  # it may have been resumed since it started
         return run["started_at"] < cutoff and not any((frame["called_at"] >= cutoff).any() for frame in calls)
     past_age = rule.older_than is None or run["ended_at"] < now - rule.older_than

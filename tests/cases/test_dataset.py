@@ -129,6 +129,12 @@ def test_a_list_in_a_csv_cell_gives_its_passages_and_other_text_is_one(tmp_path,
     assert read(tmp_path / "a.csv")["context"].to_list() == [passages]
 
 
+def test_deepevals_pipes_split_nothing_unless_the_suite_says_so(tmp_path):
+    path = write(tmp_path / "a.csv", "input,actual_output,retrieval_context\nq,a,one|two|three|four|five\n")
+    assert read(path)["context"].to_list() == [["one|two|three|four|five"]]
+    assert read(path, context_separator="|")["context"].to_list() == [["one", "two", "three", "four", "five"]]
+
+
 def test_passages_are_split_when_the_suite_asks_but_lists_are_not():
     frame = read([{"context": "a | b"}, {"context": ["c|d"]}], context_separator="|")
     assert frame["context"].to_list() == [["a", "b"], ["c|d"]]

@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from judge_core.cases.formats import json_file
+from judge_core.cases.dataset import Dataset
+from judge_core.cases.formats import table
+from judge_core.cases.roles import Columns
 from judge_core.cases.sources import read_table
 from judge_core.errors import UsageError
 from tests.cases.reading import jsonl, read, workbook, write
@@ -56,6 +58,8 @@ def test_a_file_as_people_save_it_gives_the_same_cases(tmp_path, name):
         ("a.csv", "input,output\nq,a\nWhy, though?,b\n", "line 3 .* 2 cells and this row has 3"),
         ("a.csv", "id,input,output\n1,q,one\ntwo\n", "line 3 .* 3 cells and this row has 1"),
         ("a.csv", 'input,output\nq,"never closed\nr,b\n', "line 2 "),
+        ("a.csv", 'Title\ninput,output\n"q\n\nq",a\n\nr,b,,c\n', "line 7 .* 2 cells and this row has 4"),
+        ("a.csv", 'input,output\nq,"open\nr,b\ns,"c"\n', "line 2 .* after a cell's closing quote"),
         ("a.csv", "input,output,output\nq,a,b\n", "could each be the output"),
         ("a.csv", CSV.encode("cp1252"), "not UTF-8 .*Caf"),
         ("a.csv", CSV.encode("utf-16"), "not UTF-8"),
@@ -102,8 +106,26 @@ def test_a_quote_in_a_tab_separated_cell_is_text(tmp_path):
     assert read(path).select("input", "output").rows() == [('"Hi" he said', '5" wide'), ("q", '"a"b')]
 
 
+def test_a_quote_inside_a_bare_cell_joins_no_rows(tmp_path):
+    path = write(tmp_path / "a.csv", 'input,output\nq,5" wide\nr,"a,\n""b"""\ns,7" long\n')
+    assert read(path)["output"].to_list() == ['5" wide', 'a,\n"b"', '7" long']
+
+
+def test_a_late_cell_decides_its_columns_type_even_under_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_BYTES", 100)
+    path = write(tmp_path / "a.csv", "input,code,n,late\n" + "q,7,1\n" * 40 + "q,007,0.5,3\n")
+    (first,) = Dataset(path, Columns(), limit=1).batches(10, 1000)
+    assert first.select("code", "n", "late").schema == {"code": pl.String, "n": pl.Float64, "late": pl.Int64}
+
+
+def test_a_very_wide_file_is_read(tmp_path):
+    names = [f"c{number}" for number in range(500)]
+    path = write(tmp_path / "a.csv", f"{','.join(names)},input\n{'x,' * 500}q\n")
+    assert read(path).select("c499", "input").rows() == [("x", "q")]
+
+
 def test_json_keys_that_appear_or_change_late_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_file, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(table, "CHUNK_BYTES", 500)
     early = {"input": "q", "n": 1, "code": 1, "meta": {"a": 1}, "tags": [], "odd": {"a": 1}, "when": "2026-01-31"}
     late = {"input": {"k": 1}, "n": 1.5, "code": "x", "meta": {"b": "y"}, "tags": ["t"], "odd": [1], "new": 10**25}
     frame = read(write(tmp_path / "a.jsonl", jsonl([early] * 20 + [late]))).select(*early, "new")

@@ -1,7 +1,9 @@
 import csv
+import io
 import json
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judge_core.cases import batching, cells
+from judge_core.cases.formats import table
 from judge_core.cases.ids import Tally
+from judge_core.cases.sources import read_table
+from judge_core.errors import UsageError
 from tests.cases.reading import jsonl, read, write
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -36,6 +41,29 @@ def test_any_text_comes_back_from_any_format(tmp_path_factory, cases, separator,
     frames = [read(path) for path in folder.iterdir()]
     assert all(frame.select(*cases[0]).to_dicts() == cases for frame in frames)
     assert len({tuple(frame["id"]) for frame in frames}) == 1
+
+
+@settings(seeded, max_examples=60)
+@given(
+    st.lists(st.sampled_from(["a", "b c", ",", ",", "\n", '"', '""', ',"', '"\n', "a,b\n"]), max_size=12),
+    st.integers(2, 40),
+)
+def test_csv_is_read_as_pythons_reader_reads_it_or_refused(tmp_path_factory, pieces, chunk):
+    body = "q,a\n" + "".join(pieces)
+    try:
+        rows = [row for row in csv.reader(io.StringIO(body), strict=True) if "".join(row).strip()]
+    except csv.Error:
+        rows = [[]]
+    path = write(tmp_path_factory.mktemp("csv") / "a.csv", "input,output\n" + body)
+    with patch.object(table, "CHUNK_BYTES", chunk):
+        try:
+            found = read_table(path).rows()
+        except UsageError as error:
+            assert "at line" in str(error)
+            assert any(len(row) < 2 or any(row[2:]) for row in rows)
+        else:
+            assert found == [tuple(cell if cell.strip() else None for cell in row[:2]) for row in rows]
+            assert not any("".join(row[2:]).strip() for row in rows)
 
 
 def is_same(written, found):

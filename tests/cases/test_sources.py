@@ -1,15 +1,13 @@
 import datetime as dt
 
-import fsspec
 import polars as pl
 import pytest
-from moto.server import ThreadedMotoServer
 
 from judge_core.cases.dataset import Dataset
 from judge_core.cases.roles import Columns
 from judge_core.errors import UsageError
-from judge_core.location import Location
 from tests.cases.reading import jsonl, read, workbook, write
+from tests.s3 import fake_bucket
 
 
 def parquet(path, **columns):
@@ -68,17 +66,9 @@ def test_rows_appended_to_a_log_wait_for_the_next_run(tmp_path):
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    options = {"endpoint_url": "http://{}:{}".format(*server.get_host_and_port()), "key": "test", "secret": "test"}
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    place = Location.of("s3://reading")
-    place.fs.mkdir(place.path)
-    yield place
-    server.stop()
+def bucket():
+    with fake_bucket() as place:
+        yield place
 
 
 def test_datasets_are_read_from_s3(bucket, tmp_path):

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from judge_core.location import Location
-from judge_core.store import prune
+from judge_core.models.batch.receipts import Receipt, Receipts
+from judge_core.store import prune, work
 from judge_core.store.store import Store
 from tests.fake_provider import error
 
@@ -84,12 +85,22 @@ def test_nothing_is_removed_until_it_has_been_shown_and_agreed(project, history,
 
 def test_a_pruned_run_leaves_every_table_but_thresholds(project, history):
     for run_id in ("d70", "d1"):
-        history.write("calibrations", f"of-{run_id}", [{"run_id": run_id}])
+        history.write("calibrations", f"{run_id}=0123456789abcdef", [{"run_id": run_id}])
         history.write("actions", run_id, [{"run_id": run_id}])
     history.write("thresholds", "d70", [{"run_id": "d70"}])
     project.cli("prune", "--keep", 1, "--yes")
     left = [project.sql(f"select run_id from {table}") for table in ("calibrations", "actions", "thresholds")]
     assert left == [[("d1",)], [("d1",)], [("d70",)]]
+
+
+def test_a_run_with_batches_to_collect_stays_however_old(project, history):
+    receipts = Receipts(work.journal_of(history, "abandoned"))
+    receipts.save(receipt := Receipt(1, "judge-a", 10, 0.5, "file-1", 0, batch_id="batch-1"))
+    assert "batches to collect" in project.cli("prune", "--older-than", "0d", "--yes").out
+    assert "abandoned" in ids(history) and list(receipts) == [receipt]
+    receipts.clear()
+    project.cli("prune", "--older-than", "0d", "--yes")
+    assert "abandoned" not in ids(history)
 
 
 def three_runs(project):

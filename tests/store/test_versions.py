@@ -1,12 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
 
 from judge_core import Store, UsageError
 from judge_core.store.records import CriterionInfo
 from judge_core.store.versions import Instrument, PinnedModel, Versions, find_version, saved_names
+from tests.s3 import fake_bucket
 
 
 def instrument(text, criterion="helpful", model="judge-a"):
@@ -24,17 +23,9 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def s3_store(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    options = {"endpoint_url": "http://{}:{}".format(*server.get_host_and_port()), "key": "test", "secret": "test"}
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    store = Store("s3://versions/results")
-    store.root.fs.mkdir("versions")
-    yield store
-    server.stop()
+def s3_store():
+    with fake_bucket() as bucket:
+        yield Store(f"{bucket}/results")
 
 
 def test_wording_raises_the_minor_number_and_criteria_or_models_the_major(store):

@@ -20,6 +20,8 @@ FORMS = {
     "point": _number(",", "."),
     "comma": _number(".", ","),
 }
+SHORT_INTEGER = r"^-?(0|[1-9][0-9]{0,14})$"
+"""The commonest cell, which has every form of number."""
 FRACTIONS = {"point": "[.ei]", "comma": "[,ei]"}
 
 
@@ -33,10 +35,13 @@ class ColumnType:
 
     def see(self, cells: pl.Series) -> None:
         self._has_cells |= cells.null_count() < len(cells)
+        if "integer" in self.forms and cells.str.contains(SHORT_INTEGER).all() and cells.count():
+            self.forms.discard("boolean")
+            return
         # The first few cells rule out most text columns, and so spare a pass over long texts.
         for some in (cells.head(20), cells):
             if self.forms:
-                values = _values(some).drop_nulls()
+                values = _values(some.unique()).drop_nulls()
                 self.forms = {form for form in self.forms if values.str.contains(FORMS[form]).all()}
                 for form in self.forms & FRACTIONS.keys():
                     self._has_fractions[form] |= bool(values.str.contains(FRACTIONS[form]).any())
@@ -55,6 +60,8 @@ class ColumnType:
         if dtype == pl.Boolean:
             return _values(cells) == "true"
         if dtype.is_numeric():
+            if self.forms != {"comma"} and (bare := cells.cast(dtype, strict=False)).is_finite().sum() == cells.count():
+                return bare
             thousands = "." if self.forms == {"comma"} else ","
             digits = _values(cells).str.replace_all(f"[{thousands}\u00a0\u202f]", "")
             return digits.str.replace(",", ".", literal=True).cast(dtype)

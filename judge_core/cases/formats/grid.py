@@ -53,6 +53,8 @@ def grid_table(
     for cells in rows() if types else ():
         for index, column in types.items():
             column.see(cells[index])
+        if not any(column.forms for column in types.values()):
+            break  # all are text, whatever follows
     marks = {form for column in types.values() if column.forms in ({"point"}, {"comma"}) for form in column.forms}
     found = {index: column.settle(marks, decimal_comma=decimal_comma) for index, column in types.items()}
     kept = {index: name for index, name in enumerate(names) if header[index].strip() or found.get(index) != pl.Null}
@@ -80,10 +82,13 @@ def _names(header: Row) -> list[str]:
 def _cleaned(frame: pl.DataFrame, header: Row, outputs: list[int]) -> pl.DataFrame:
     """Blank cells as nulls. No empty rows, totals, or the header again, as it is in files joined end to end."""
     frame = frame.select(pl.when(pl.all().str.contains(r"\S")).then(pl.all()))
-    filled = pl.sum_horizontal(pl.all().is_not_null())
     is_header = pl.all_horizontal(
         pl.nth(index).str.strip_chars_start("\ufeff").eq_missing(cell) for index, cell in enumerate(header) if cell
     )
+    filled = pl.sum_horizontal(pl.all().is_not_null())
+    frame = frame.filter((filled > 0) & ~is_header)
+    if not outputs or not all(frame.to_series(index).has_nulls() for index in outputs):
+        return frame
     figures = pl.sum_horizontal(pl.all().str.contains(r"^[-0-9.,% ]+$"))
     is_total = pl.all_horizontal(
         pl.coalesce(pl.all()).str.contains(TOTAL),
@@ -91,4 +96,4 @@ def _cleaned(frame: pl.DataFrame, header: Row, outputs: list[int]) -> pl.DataFra
         figures == filled - 1,
         *(pl.nth(index).is_null() for index in outputs),
     )
-    return frame.filter((filled > 0) & ~is_header & ~is_total if outputs else (filled > 0) & ~is_header)
+    return frame.filter(~is_total)

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 import polars as pl
 
-from judge_core.cases.batching import CHUNK_BYTES, CHUNK_ROWS, MAX_CASE_BYTES, chunks
+from judge_core.cases.batching import CHUNK_ROWS, MAX_CASE_BYTES
 from judge_core.cases.formats.records import Records, records_table
-from judge_core.cases.formats.table import Table, lines, open_text
+from judge_core.cases.formats.table import Table, blocks, open_text
 from judge_core.cases.roles import Columns, listed, plain
 from judge_core.errors import UsageError
 from judge_core.location import Location
@@ -42,15 +42,15 @@ def _is_lines(file: Location) -> bool:
 def _line_records(file: Location) -> Iterator[Records]:
     with open_text(file) as text:
         number = 1
-        for block in chunks(lines(text, file), len, CHUNK_BYTES // 2):
-            values = None
-            if not pl.Series(block).str.contains(LONG_INTEGER).any():
+        for block in blocks(text, file):
+            lines, values = block.split("\n")[:-1], None
+            if not pl.Series([block]).str.contains(LONG_INTEGER).item():
                 with suppress(orjson.JSONDecodeError):
-                    values = list(map(orjson.loads, block))
+                    values = list(map(orjson.loads, filter(None, lines)))
             if values is None:
-                values = [value for n, line in enumerate(block, number) for value in _values(line, file, n)]
+                values = [value for n, line in enumerate(lines, number) for value in _values(line, file, n)]
             yield _objects(values, file)
-            number += len(block)
+            number += len(lines)
 
 
 def _values(text: str, file: Location, first_line: int = 1) -> Iterator[Any]:

@@ -71,8 +71,10 @@ def infer(values: list[Any], depth: int = MAX_DEPTH) -> Dtype:
         return dtypes.nested_struct({str(key): infer(inner, depth - 1) for key, inner in fields.items()})
     if kinds == {datetime}:
         return pl.Datetime("us", "UTC" if any(value and value.tzinfo for value in values) else None)
-    if int in kinds and max(abs(v) for v in values if type(v) is int) >= 2 ** (53 if float in kinds else 63):
-        return MIXED
+    if int in kinds:
+        integers = filter(None, values) if kinds == {int} else (value for value in values if type(value) is int)
+        if max(map(abs, integers), default=0) >= 2 ** (53 if float in kinds else 63):
+            return MIXED
     return reduce(dtypes.unify, (SCALARS.get(kind, MIXED) for kind in kinds), pl.Null())
 
 

@@ -8,7 +8,7 @@ from typing import IO
 
 import polars as pl
 
-from judge_core.cases.batching import MAX_CASE_BYTES, MAX_CASE_MB
+from judge_core.cases.batching import CHUNK_BYTES, MAX_CASE_BYTES, MAX_CASE_MB
 from judge_core.cases.dtypes import Schema
 from judge_core.errors import UsageError
 from judge_core.location import Location
@@ -35,9 +35,10 @@ def open_text(file: Location) -> Iterator[IO[str]]:
         ) from None
 
 
-def lines(text: IO[str], file: Location) -> Iterator[str]:
-    """The lines of a file, without ever holding one that is longer than a case may be."""
-    while line := text.readline(MAX_CASE_BYTES + 1):
-        if len(line) > MAX_CASE_BYTES:
+def blocks(text: IO[str], file: Location) -> Iterator[str]:
+    """A file in runs of whole lines, without ever holding a line that is much longer than a case may be."""
+    while block := text.read(CHUNK_BYTES // 2):
+        if len(end := text.readline(MAX_CASE_BYTES + 1)) > MAX_CASE_BYTES:
             raise UsageError(f"{file} has a line of over {MAX_CASE_MB} MB, the limit for one case. Shorten or drop it.")
-        yield line
+        block += end
+        yield block if block.endswith("\n") else block + "\n"
