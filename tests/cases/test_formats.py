@@ -31,6 +31,7 @@ SAVED = {
     "spaced.csv": SEMICOLONS.replace(";", ", "),
     "titled.csv": 'Support cases, March\nExported,2026-03-01\n"Input" is the question\n,,,,,\n' + CSV,
     "empty-rows.csv": HEAD + "\n,,,,,\n  \n" + BODY + ",,,,,\n\n",
+    "units.csv": HEAD + ",,,,(ms),$\n" + BODY,
     "totals.csv": CSV + "Total,,,,1200,1234.75\n",
     "joined.csv": CSV.replace("8,Ship", "\ufeff" + HEAD + "8,Ship"),
     "typed.csv": CSV.replace("hours", " hours ").replace("post,,1234.25", 'post,N/A,"1,234.25",'),
@@ -116,6 +117,11 @@ def test_a_late_cell_decides_its_columns_type_even_under_a_limit(tmp_path, monke
     path = write(tmp_path / "a.csv", "input,code,n,late\n" + "q,7,1\n" * 40 + "q,007,0.5,3\n")
     (first,) = Dataset(path, Columns(), limit=1).batches(10, 1000)
     assert first.select("code", "n", "late").schema == {"code": pl.String, "n": pl.Float64, "late": pl.Int64}
+
+
+def test_a_first_row_that_only_lacks_its_output_is_a_case(tmp_path):
+    path = write(tmp_path / "a.csv", "output,status,ms\n,timeout,\nFine.,ok,12\n")
+    assert read(path)["status"].to_list() == ["timeout", "ok"]
 
 
 def test_a_very_wide_file_is_read(tmp_path):

@@ -1,6 +1,7 @@
 """Rows of text cells, from CSV or a workbook: finding the header, and each column's type."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,6 +13,8 @@ from judge_core.cases.roles import FIELDS, Columns, plain
 
 Row = Sequence[str]
 HEADER_WITHIN = 50
+FIGURE = r"^[-0-9.,% ]+$"
+UNIT = r"[^0-9]{1,12}"
 TOTAL = r"(?i)^\s*((grand )?totals?|average|sum):?\s*$"
 
 
@@ -48,7 +51,9 @@ def grid_table(
     outputs = [index for index, name in enumerate(names) if plain(name) in answers]
 
     def rows() -> Iterator[list[pl.Series]]:
-        return (_cleaned(frame, header, outputs).get_columns() for frame in read())
+        for number, frame in enumerate(filter(len, (_cleaned(frame, header, outputs) for frame in read()))):
+            has_units = number == 0 and len(types) < len(names) and _starts_with_units(frame, types.keys())
+            yield frame[int(has_units) :].get_columns()
 
     for cells in rows() if types else ():
         for index, column in types.items():
@@ -79,6 +84,15 @@ def _names(header: Row) -> list[str]:
     return list(names)
 
 
+def _starts_with_units(frame: pl.DataFrame, others: Container[int]) -> bool:
+    """Whether the first row has no field of a case, and only a few signs, such as `ms` or `$`, above figures."""
+    return len(frame) > 1 and all(
+        index in others and re.fullmatch(UNIT, cell) and re.search(FIGURE, below or "")
+        for index, (cell, below) in enumerate(zip(frame.row(0), frame.row(1), strict=True))
+        if cell is not None
+    )
+
+
 def _cleaned(frame: pl.DataFrame, header: Row, outputs: list[int]) -> pl.DataFrame:
     """Blank cells as nulls. No empty rows, totals, or the header again, as it is in files joined end to end."""
     frame = frame.select(pl.when(pl.all().str.contains(r"\S")).then(pl.all()))
@@ -89,7 +103,7 @@ def _cleaned(frame: pl.DataFrame, header: Row, outputs: list[int]) -> pl.DataFra
     frame = frame.filter((filled > 0) & ~is_header)
     if not outputs or not all(frame.to_series(index).has_nulls() for index in outputs):
         return frame
-    figures = pl.sum_horizontal(pl.all().str.contains(r"^[-0-9.,% ]+$"))
+    figures = pl.sum_horizontal(pl.all().str.contains(FIGURE))
     is_total = pl.all_horizontal(
         pl.coalesce(pl.all()).str.contains(TOTAL),
         figures > 0,
