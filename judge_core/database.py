@@ -20,7 +20,9 @@ def connect(*places: Location, memory_limit: str | None = None) -> duckdb.DuckDB
     connection = duckdb.connect(config=config)
     connection.execute("set enable_progress_bar = false; set global timezone = 'UTC'")
     for filesystem in {place.fs for place in places if not place.is_local}:
-        connection.register_filesystem(filesystem)
+        from judge_core.s3_for_queries import S3ForQueries
+
+        connection.register_filesystem(S3ForQueries(**filesystem.storage_options))
     return connection
 
 

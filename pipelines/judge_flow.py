@@ -1,6 +1,8 @@
 """The Prefect flow: plan, score and finish as tasks, with the report as an artifact and the gate as the state."""
 
 import inspect
+import logging
+import sys
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, get_type_hints
@@ -37,6 +39,12 @@ class GateNotPassed(Exception):
         return str(self.outcome.run.note)
 
 
+def _is_no_verdict(record: logging.LogRecord) -> bool:
+    """A deployment's process logs any failed state as a crash, with a traceback. The state has said it all."""
+    is_last_word = str(record.msg).startswith("Engine execution")
+    return not (is_last_word and isinstance(sys.exception(), GateNotPassed | UsageError | RunStopped))
+
+
 def _with_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Spell `**options` out as the fields of Options, so that Prefect checks each and its UI has a box for each."""
     types, usual = get_type_hints(Options) | {"dataset": str | None}, Options()
@@ -54,6 +62,7 @@ def _with_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def judge_suite(suite: str, store: str | None = None, **options: Any) -> State[Any]:
     """Judge a suite's cases, store the scores and apply the gate. The options are those of `nightjudge run`."""
     ui.show_log()
+    logging.getLogger("prefect.flow_runs").addFilter(_is_no_verdict)
     try:
         results = Store(store)
         loaded = load_suite(suite, results)

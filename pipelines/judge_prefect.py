@@ -33,6 +33,8 @@ def run_flow(suite: str, store: str | None, **options: Any) -> "Outcome":
     switch_off_analytics()
     server = None if api_is_configured() else ThrowAwayServer()
     check_early(suite, store, **options)
+    if server:
+        server.adopt()
 
     from prefect.context import refresh_global_settings_context
 
@@ -43,7 +45,6 @@ def run_flow(suite: str, store: str | None, **options: Any) -> "Outcome":
     quieten()
     display.set(on_stderr)
     if server:
-        os.environ["PREFECT_API_URL"] = server.url  # for every thread, or one of them starts a server of Prefect's own
         server.wait()
     refresh_global_settings_context()
     require_api()

@@ -25,7 +25,7 @@ def deployment(name: str, cron: str, timezone: str, parameters: dict[str, Any]) 
         schedule = Cron(cron, timezone=timezone)
     except ValueError:
         raise UsageError(
-            f"{cron!r} is not a cron schedule. Give minute, hour, day, month and weekday in quotes, such as '0 2 * * *'."
+            f"{cron!r} is not a cron schedule. Give minute, hour, day, month and weekday, such as '0 2 * * *'."
         ) from None
     require_api()
     return RunnerDeployment.from_flow(

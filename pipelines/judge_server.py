@@ -35,7 +35,14 @@ class ThrowAwayServer:
         _running.append(self)
         assert self._process.stdout
         with self._process.stdout as said:
-            self.url = said.readline().decode().strip()
+            self.url, _, self.home = os.fsdecode(said.readline()).strip().partition(" ")
+
+    def adopt(self) -> None:
+        """Make it this process's API and Prefect home, for every thread and child. Best before Prefect is imported."""
+        os.environ.update(PREFECT_API_URL=self.url, PREFECT_HOME=self.home)
+        os.environ.pop("PREFECT_PROFILE", None)
+        if (proxies := urllib.request.getproxies()) and (direct := proxies.get("no", "")) != "*":
+            os.environ["no_proxy"] = f"{direct},127.0.0.1".lstrip(",")
 
     def wait(self) -> None:
         """Its socket listens from the start, so one request lasts until it is up."""
@@ -57,7 +64,7 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=go_with_parent, daemon=True).start()
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
+    os.write(sys.stdout.fileno(), os.fsencode(f"http://127.0.0.1:{listener.getsockname()[1]}/api {home}\n"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     os.chdir(home)  # away from the project's prefect.toml and .env, which may name a real database
     os.environ.update(PREFECT_HOME=home, DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")

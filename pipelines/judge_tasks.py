@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from prefect import task
@@ -11,7 +12,6 @@ from prefect.client.schemas.objects import State
 from prefect.futures import PrefectWrappedFuture
 from prefect.states import Failed
 from prefect.task_runners import TaskRunner
-from prefect.utilities.annotations import quote
 
 from judge_core.blocking import run_blocking
 from judge_core.errors import RunStopped, UsageError
@@ -33,24 +33,24 @@ def failed(error: UsageError | RunStopped) -> State[Any]:
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
-def _step(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _step(work: Callable[[], Any]) -> Any:
+    """Takes its arguments bound up, so that neither Prefect nor Dask walks through them and rebuilds them."""
     ui.show_log()
     try:
-        return function(*arguments)
+        return work()
     except (UsageError, RunStopped) as error:
         return failed(error)
 
 
 def call(name: str, function: Callable[..., T], *arguments: Any) -> T:
-    """Run it here as a task. `quote` keeps Prefect from walking through the arguments and copying them."""
-    result: T = _step.with_options(name=name)(function, quote(arguments), return_state=True).result()
+    """Run it here as a task."""
+    result: T = _step.with_options(name=name)(partial(function, *arguments), return_state=True).result()
     return result
 
 
 def submit(runner: TaskRunner[Any], name: str, function: Callable[..., Any], *arguments: Any) -> Submitted:
     """Start it on a worker as a task, and give its future."""
-    parameters = {"function": function, "arguments": quote(arguments)}
-    future: Submitted = runner.submit(_step.with_options(name=name), parameters)
+    future: Submitted = runner.submit(_step.with_options(name=name), {"work": partial(function, *arguments)})
     return future
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import PurePath
 from typing import cast
@@ -13,8 +13,10 @@ import httpx
 from prefect import get_client
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext, TaskRunContext
+from prefect.exceptions import PrefectException
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
+from prefect.states import Crashed
 
 from judge_core.analysis.render.text import render
 from judge_core.run.finish import Outcome
@@ -76,12 +78,20 @@ def progress(plan: Plan) -> Iterator[Callable[[Progress], None]]:
             send(latest)
 
 
+def mark_crashed(task_run: UUID) -> None:
+    """For a task whose worker did not live to say so."""
+    with _only_for_show(), suppress(PrefectException), get_client(sync_client=True) as client:
+        client.set_task_run_state(task_run, Crashed(message="Its worker died."), force=True)
+
+
 def publish(outcome: Outcome) -> None:
     """Each under a key of the suite's, so that the UI keeps the nights together."""
+    if not outcome.run.run_id:  # an incremental run with nothing to judge
+        return
     suite = re.sub(r"[^a-z0-9]+", "-", outcome.run.suite.lower()).strip("-") or "suite"
     for kind, document in zip(("report", "comparison"), outcome.documents, strict=False):
         with _only_for_show():
-            create_markdown_artifact(render([document], "markdown"), f"{suite}-{kind}")
+            create_markdown_artifact(render([document], "markdown"), f"{suite}-{kind}", f"Run {outcome.run.run_id}")
 
 
 @contextmanager

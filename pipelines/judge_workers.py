@@ -19,6 +19,7 @@ from judge_core.run.lanes import ask_to_stop, lane_count, read_statuses
 from judge_core.run.options import Options
 from judge_core.run.plan import Plan
 from pipelines import judge_tasks as tasks
+from pipelines import judge_ui as ui
 from pipelines.judge_prefect import is_quiet, quieten
 
 log = logging.getLogger("judge_core.run")
@@ -50,8 +51,9 @@ def supervise(plan: Plan, start: Callable[[int], tasks.Submitted]) -> None:
             time.sleep(0.05)
             for lane in [lane for lane, future in running.items() if future.wrapped_future.done()]:
                 try:
-                    running.pop(lane).result()
+                    (future := running.pop(lane)).result()
                 except (BrokenExecutor, CrashedRun):
+                    ui.mark_crashed(future.task_run_id)
                     deaths[lane] += 1
                     if deaths[lane] == _MOST_DEATHS:
                         raise keeps_dying() from None
