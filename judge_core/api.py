@@ -70,7 +70,7 @@ async def ajudge(
     try:
         for spec in suite.models_in_use().values():
             spec.api_key()
-        _, judged = await judge_cases(suite, cases, engine, Tally(), aliases=aliases)
+        _, judged = await judge_cases(suite, cases, engine, Tally(), suite.judges["judge"].scope, aliases)
     finally:
         await engine.close()
     if isinstance(engine.halted, UsageError):

@@ -13,7 +13,8 @@ from judge_core.errors import UsageError
 def evaluate(expression: str, rows: pl.DataFrame, *, boolean: bool = True) -> pl.Series:
     """One value per row; null where the expression gives null or fails on that row."""
     with _sandbox().cursor() as connection:
-        connection.register("rows", rows)
+        # DuckDB's names ignore letter case, so the first of two that differ only in it stands for both.
+        connection.register("rows", rows[list({name.lower(): name for name in reversed(rows.columns)}.values())])
         try:
             duckdb.SQLExpression(expression)  # refuses anything but a single expression
             # A `where` refuses aggregates and windows: a value must not depend on which rows share its batch.

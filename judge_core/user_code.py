@@ -3,13 +3,11 @@
 import asyncio
 import importlib
 import inspect
-import linecache
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, NamedTuple
@@ -17,6 +15,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
 from judge_core.errors import UsageError
+from judge_core.fingerprint import fingerprint
 from judge_core.hashing import content_hash
 from judge_core.settings import suite_folder
 
@@ -53,15 +52,16 @@ class UserCode:
     @cached_property
     def instance(self) -> Any:
         """The target, made once with no arguments if it is a class."""
+        if not inspect.isclass(self.target):
+            return self.target
         try:
-            return self.target() if inspect.isclass(self.target) else self.target
-        except TypeError as error:
-            raise UsageError(f"Cannot make a {self.name} with no arguments: {error}") from None
+            return self.target()
+        except Exception as error:
+            raise UsageError(f"Cannot make a {self.name} with no arguments: {error!r}") from None
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the source and of the plain values that it was set up with."""
-        return content_hash(_describe(self.target))
+        return fingerprint(self.target)
 
 
 def _validate(given: object, info: ValidationInfo) -> UserCode:
@@ -143,29 +143,3 @@ def _load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def _describe(target: Any) -> list[Any]:
-    if isinstance(target, partial):
-        return [_describe(target.func), _plain(dict(enumerate(target.args)) | target.keywords)]
-    if inspect.ismethod(target):
-        return [_describe(target.__self__), target.__name__]
-    if inspect.isfunction(target):
-        used = inspect.getclosurevars(target)
-        constants = {name: value for name, value in used.globals.items() if name.isupper()}
-        return [_source(target), _plain({**constants, **used.nonlocals})]
-    if inspect.isclass(target):
-        return [_source(target)]
-    return [_source(type(target)), _plain(getattr(target, "__dict__", {}))]
-
-
-def _source(target: Any) -> str:
-    with suppress(OSError, TypeError):
-        linecache.checkcache()
-        return inspect.getsource(target)
-    code = getattr(target, "__code__", None)  # typed at a prompt, so there is no source to read
-    return f"{code.co_code.hex()} {code.co_names} {_plain(dict(enumerate(code.co_consts)))}" if code else repr(target)
-
-
-def _plain(values: dict[Any, Any]) -> dict[str, str]:
-    return {str(name): repr(value) for name, value in values.items() if isinstance(value, str | int | float)}

@@ -57,6 +57,7 @@ def dispatch(argv: Sequence[str] | None = None) -> int:
 def main() -> int:
     """Set up the process, which a library must not do, then dispatch."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     gc.set_threshold(100_000, 20, 100)  # a run makes millions of small objects and few cycles
     log = logging.getLogger("judge_core")
     log.addHandler(_Stderr())

@@ -46,11 +46,12 @@ def test_a_rejected_key_raises_and_an_outage_is_invalid(project):
     assert (result.verdict, result.overall, result.passed) == ("invalid", None, False)
 
 
-def test_the_sync_api_works_inside_a_running_loop_twice(project):
+@pytest.mark.parametrize("library", ["asyncio", "uvloop"])
+def test_the_sync_api_works_inside_a_running_loop_twice(project, library):
     async def notebook():
         return [judge_core.judge("Good?", output="A", model=project.model()).passed for _ in range(2)]
 
-    assert asyncio.run(notebook()) == [True, True]
+    assert pytest.importorskip(library).run(notebook()) == [True, True]
 
 
 @pytest.mark.parametrize("table", [pl.DataFrame, pd.DataFrame, pa.table])

@@ -17,7 +17,7 @@ from judge_core.judges.selection import split_reference
 from judge_core.run.driver import Steps, execute
 from judge_core.run.options import Options
 from judge_core.run.progress import Display
-from judge_core.store.baselines import resolve
+from judge_core.store.baselines import TRIAL_SUFFIX, resolve
 from judge_core.store.queries import Queries
 from judge_core.store.records import Run
 from judge_core.store.schema import OVERALL
@@ -35,7 +35,7 @@ def trial_suite(written: WrittenSuite, store: Store, versions: Mapping[str, Vers
     usual = _place_of(written, next(iter(versions.values())).name)
     selection = {key: value for key, value in usual.items() if key in SELECTION}
     judges = _awaited(written, usual) | {name: {"use": str(it), **selection} for name, it in versions.items()}
-    return with_judges(written, store, judges, name=f"{written.given['name']} (trial)")
+    return with_judges(written, store, judges, name=f"{written.given['name']}{TRIAL_SUFFIX}")
 
 
 def try_version(

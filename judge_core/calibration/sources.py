@@ -12,9 +12,10 @@ from judge_core.analysis.wording import count, some
 from judge_core.calibration.sheet import KEY, LABEL, own_columns
 from judge_core.calibration.subject import Subject, query
 from judge_core.cases import dtypes
+from judge_core.cases.files import READERS
 from judge_core.cases.formats.cell_types import NO_VALUE
 from judge_core.cases.roles import USUAL_NAMES, Columns, listed, plain, spelled_like
-from judge_core.cases.sources import READERS, read_table
+from judge_core.cases.sources import read_table
 from judge_core.errors import UsageError
 from judge_core.store.queries import Queries
 

@@ -16,7 +16,6 @@ import pyarrow as pa
 from judge_core.cases import dtypes
 from judge_core.cases.batching import joined
 from judge_core.cases.dtypes import Schema
-from judge_core.cases.files import READERS as READERS
 from judge_core.cases.files import data_files, file_table
 from judge_core.cases.formats.memory import read_memory
 from judge_core.cases.formats.table import Table

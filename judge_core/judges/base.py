@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import polars as pl
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from judge_core.judges import rows
 from judge_core.judges.voting import combine
 from judge_core.models.protocol import Answer, Request
-from judge_core.models.spec import ModelSpec
+from judge_core.models.spec import ModelSpec, Params
 from judge_core.settings import Settings, Share
 from judge_core.store.records import CriterionInfo
 
@@ -80,7 +80,7 @@ class ModelJudge(Judge):
     """May be left out where the suite has one model."""
     reasoning: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     """The model's reasoning effort."""
-    params: dict[str, JsonValue] = {}
+    params: Params = {}
     """Request parameters that override the model's."""
     trials: Annotated[int, Field(ge=1, le=100)] = 1
     agreement: Annotated[Share, Field(gt=0.5)] = 0.65

@@ -62,7 +62,9 @@ def _scale(given: Any) -> Any:
 
 
 def _options(given: Any) -> Any:
-    given = dict.fromkeys(given) if isinstance(given, list) and all(isinstance(it, str) for it in given) else given
+    given = (
+        dict.fromkeys(given) if isinstance(given, list) and all(isinstance(it, str | int) for it in given) else given
+    )
     if not isinstance(given, dict):
         return given
     return {label: {"description": it or ""} if isinstance(it, str | None) else it for label, it in given.items()}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
+import orjson
 import polars as pl
 
 from judge_core.errors import UsageError
@@ -53,7 +54,21 @@ def strict_form(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 def fields(objects: pl.Series, schema: dict[str, Any]) -> pl.DataFrame:
     """JSON objects as columns, typed by the schema so that a rule means the same in every batch."""
-    return objects.str.json_decode(_column_type(schema, schema, 10)).struct.unnest()
+    shape = _column_type(schema, schema, 10)
+    return pl.Series([_fitted(orjson.loads(it), shape) for it in objects], dtype=shape).struct.unnest()
+
+
+def _fitted(value: Any, shape: Any) -> Any:
+    if isinstance(shape, pl.Struct):
+        given = value if isinstance(value, dict) else {}
+        return {field.name: _fitted(given.get(field.name), field.dtype) for field in shape.fields}
+    if value is None:
+        return None
+    if isinstance(shape, pl.List):
+        return [_fitted(item, shape.inner) for item in value]
+    if shape == pl.String:
+        return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return float(value) if shape == pl.Float64 else value
 
 
 def _parts(part: Any) -> Iterator[dict[str, Any]]:
@@ -83,7 +98,7 @@ def _resolved(part: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
 
 
 def _column_type(part: Any, root: dict[str, Any], depth: int) -> pl.DataType:
-    """Whatever has no single type is text."""
+    """Whatever has no single type is JSON text."""
     part = _resolved(part, root) if isinstance(part, dict) and depth else {}
     if len(options := [it for it in part.get("anyOf", []) if it != {"type": "null"}]) == 1:
         return _column_type(options[0], root, depth - 1)

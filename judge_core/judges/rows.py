@@ -99,6 +99,7 @@ def with_overall(
             pl.col("badness").max(),
             pl.col("confidence").min(),
             pl.col("fallback").any(),
+            met=(verdict.eq_missing(PASS) & pl.col("criterion").is_in(list(required))).any(),
             worst=pl.col("at").get(pl.col("badness").arg_max()),
             # Where calls went to different models, name a fallback if there was one.
             instrument=pl.col("at").get((pl.col("fallback").cast(pl.Int8) + pl.col("model").is_not_null()).arg_max()),
@@ -118,7 +119,7 @@ def with_overall(
             .then(pl.lit(SKIPPED))
             .when((pl.col("badness") == 3) | (mean < threshold - ROUNDING))
             .then(pl.lit(FAIL))
-            .when(mean.is_not_null())
+            .when(mean.is_not_null() | pl.col("met"))
             .then(pl.lit(PASS)),
             score=mean,
             value=mean,

@@ -53,9 +53,12 @@ class SchemaJudge(EvidenceJudge):
 
         def read(reply: Any) -> str:
             validate(reply)
-            text = orjson.dumps(reply).decode()
-            if self._class:
-                self._class.model_validate_json(text)
+            try:
+                text = orjson.dumps(reply).decode()
+                if self._class:
+                    self._class.model_validate_json(text)
+            except Exception as error:  # the class's own validators may raise anything
+                raise ValueError(f"{error!r:.200}") from None
             return text
 
         instructions = f"{self.instructions.strip()}\n{DATA_NOT_INSTRUCTIONS}"

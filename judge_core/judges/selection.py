@@ -1,5 +1,6 @@
 """Which cases a judge is given, and the rows of those that it is not."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
@@ -14,10 +15,13 @@ _VERDICTS = (rows.PASS, rows.FAIL, rows.INCONCLUSIVE, rows.INVALID, rows.SKIPPED
 
 
 async def score_selected(
-    judge: Judge, cases: pl.DataFrame, earlier: Mapping[str, pl.DataFrame], ask: Ask
+    judge: Judge, cases: pl.DataFrame, earlier: Mapping[str, pl.DataFrame], ask: Ask, output_name: str = "output"
 ) -> pl.DataFrame:
-    """Rows for every case: the judge's own where it applies. `earlier` holds the rows of the judges in its `when`."""
-    passed_over = _passed_over(judge, cases, earlier)
+    """Rows for every case: the judge's own where it applies.
+
+    `earlier` holds the rows of the judges in its `when`. `output_name` is what the dataset calls the output.
+    """
+    passed_over = _passed_over(judge, cases, earlier, output_name)
     if passed_over.is_empty():
         return await judge.score(cases, ask)
     criteria = pl.DataFrame({"criterion": [*(criterion.name for criterion in judge.criteria_info()), OVERALL]})
@@ -38,14 +42,21 @@ def split_reference(reference: str) -> tuple[str, str]:
     return judge, criterion or OVERALL
 
 
-def _passed_over(judge: Judge, cases: pl.DataFrame, earlier: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+def _passed_over(
+    judge: Judge, cases: pl.DataFrame, earlier: Mapping[str, pl.DataFrame], output_name: str = "output"
+) -> pl.DataFrame:
     """The cases not to judge. One that might have been judged but for a failure is invalid, never skipped."""
     rules: list[tuple[pl.Series, str | None, pl.Series | str]] = []  # where, the error if invalid, why
     if judge.sample:
         rules.append((~evaluate(sampled(judge.sample), cases), None, "Not in the sample."))
     if judge.where:
-        left_out = ~evaluate(judge.where, cases).fill_null(False)
-        if "output" in judge.where.lower():  # a filter on the output must not hide that there is none
+        held = evaluate(judge.where, cases)
+        if held.has_nulls():
+            broke = evaluate(f"({judge.where}\n) is null", cases).is_null()
+            rules.append((broke, "where_failed", f"{judge.where} fails here: a value is of the wrong type."))
+        left_out = ~held.fill_null(False)
+        # A filter on the output must not hide that there is none.
+        if "output" in judge.needs() and re.search(rf"\b(output|{re.escape(output_name)})\b", judge.where, re.I):
             left_out &= cases["output"].str.contains(r"\S").fill_null(False)
         rules.append((left_out, None, f"Not true: {judge.where}"))
     if TARGET_ERROR in cases:

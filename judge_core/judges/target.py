@@ -68,6 +68,7 @@ class Target(Settings):
         return cases.with_columns(
             pl.Series("output", outputs, pl.String),
             pl.coalesce(pl.Series(contexts, dtype=pl.List(pl.String)), "context").alias("context"),
+            pl.lit(None, pl.String).alias("messages"),  # a recorded conversation ends in the old answer
             pl.Series(TARGET_ERROR, errors, pl.String),
         )
 

@@ -37,6 +37,7 @@ def combine(votes: pl.DataFrame, needed: float) -> pl.DataFrame:
         pl.col("confidence").mean(),
         pl.col("model", "requested_model").drop_nulls().unique().sort().str.join("+"),
         pl.col("fallback").any(),
+        is_preference=(verdict.is_null() & pl.col("score").is_not_null()).any(),
         valid=pl.col("side").count(),
         voters=verdict.ne_missing(SKIPPED).sum(),
     )
@@ -50,6 +51,8 @@ def combine(votes: pl.DataFrame, needed: float) -> pl.DataFrame:
             pl.when(pl.col(name) != "").then(name).alias(name) for name in ("model", "requested_model")
         ).with_columns(
             verdict=pl.when(voted & ~wins).then(pl.lit(INCONCLUSIVE)).otherwise(verdict),
+            # A preference that is not settled is a win for neither side.
+            **{name: pl.when(~wins & pl.col("is_preference")).then(0.5).otherwise(name) for name in ("score", "value")},
             label=pl.when(wins).then("label"),
             reason=pl.when(voted & ~wins).then(split).otherwise("reason"),
             agreement=pl.when(voted).then(pl.col("backers") / pl.col("valid")),

@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from judge_core.models.bucket import Bucket
+from judge_core.models.classify import LONGEST_WAIT
 from judge_core.models.limits import Quota
 
 
@@ -34,9 +35,16 @@ class Mirror:
         self.bucket.charge(self.bucket.free - free + sent_since)
 
     def need(self, amount: float) -> float:
-        """The amount plus a reserve, for what other programs take before we hear of it."""
-        reserve = min(self._reserve_seconds * self.bucket.per_second, (self.bucket.size - amount) / 2)
-        return amount + max(0.0, reserve)
+        """The amount plus a reserve, for wrong estimates and what other programs take before we hear of it."""
+        reserve = self._reserve_seconds * self.bucket.per_second + amount / 5
+        return amount + max(0.0, min(reserve, (self.bucket.size - amount) / 2))
+
+    def gap(self, amount: float) -> float:
+        """Seconds to leave after this request, so that saved allowance is spent ever more slowly as it runs out.
+
+        Requests sent in a rush overtake each other, and then the headers mislead.
+        """
+        return amount / (4 * self.bucket.per_second + 2 * max(0.0, self.bucket.free))
 
     def mark(self) -> float:
         """What we believe just after sending a request, to hold against its reply's headers."""
@@ -58,7 +66,7 @@ class Mirror:
     def _free_by(self, quota: Quota) -> float:
         """Take in the quota's rate and size, and say how much of our share it shows free."""
         per_second = quota.per_minute / 60
-        used = (quota.reset or 0.0) * per_second
+        used = min(quota.reset or 0.0, LONGEST_WAIT) * per_second  # past that, a refusal will say what is wrong
         if quota.per_minute != self.per_minute:
             self.per_minute, self._size = quota.per_minute, 0.0
         if quota.remaining:
@@ -116,7 +124,7 @@ class Probe:
         if number < self._lapsed_until:
             return 0.0 if admitted else None
         if self.bucket is None:
-            self._start_rate = max(1.0, min(admitted, 6000) / 60)
+            self._start_rate = max(1.0, admitted / 8)
         elif admitted or self._rate is not None:
             early = self._rate is not None and 0 < admitted < self._span / 2
             self._stretches.append(_Stretch(admitted, seconds, early))

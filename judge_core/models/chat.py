@@ -13,8 +13,7 @@ from judge_core.models.http import ApiClient
 from judge_core.models.logprobs import choice_probabilities
 from judge_core.models.protocol import Call, Fault, Remedy, Reply, Sample, Task
 from judge_core.models.replies import line_format
-from judge_core.models.sizing import CAP_PARAMS
-from judge_core.models.spec import ModelSpec
+from judge_core.models.spec import CAP_PARAMS, ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +151,9 @@ def _sample(choice: Mapping[str, Any], task: Task) -> Sample:
     if ended in _ENDED or not (text and text.strip()):
         return Sample(text if isinstance(text, str) else None, _ENDED.get(ended or "", "empty_reply"))
     tokens = (choice.get("logprobs") or {}).get("content")
-    return Sample(text, None, choice_probabilities(tokens, task.questions) if tokens else None)
+    return Sample(
+        text, None, choice_probabilities(tokens, task.questions) if tokens and task.wants_probabilities else None
+    )
 
 
 def _count(usage: Mapping[str, Any], name: str) -> int | None:
@@ -163,7 +164,9 @@ def _was_cut(prompt: str, tokens: int) -> bool:
     """Whether the server read too few tokens for this prompt, as when Ollama drops what does not fit."""
     if tokens < 256 or len(prompt) < 6 * tokens:
         return False
-    return len(prompt.split()) > tokens or len(prompt) > 64 * tokens
+    # No tokenizer joins words, and a script that has no spaces takes about a token a character.
+    unspaced = len(re.findall(r"[\u3040-\ud7af]", prompt))
+    return len(prompt.split()) + unspaced / 6 > tokens or len(prompt) > 64 * tokens
 
 
 @lru_cache(256)

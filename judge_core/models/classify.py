@@ -14,7 +14,7 @@ LONGEST_WAIT = 120.0
 
 _BILLING = (
     r"insufficient_quota|credit_balance_exhausted|spend_limit|usage_limit_exceeded"
-    r"|credit balance is too low|usage limits?\b|insufficient credits|key limit exceeded"
+    r"|credit balance is too low|specified (workspace )?API usage limits|insufficient credits|key limit exceeded"
 )
 _DAILY = r"\([RT]PD\)|per[ -]?day"
 _GONE = r"model_not_found|model_decommissioned|DeploymentNotFound|not a valid model"
@@ -63,7 +63,9 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
         return fault("quota_spent", Remedy.RETIRE) if long_wait or says(_DAILY) else fault("rate_limited", Remedy.WAIT)
     if status == 404 or says(_GONE):
         return fault("model_gone", Remedy.RETIRE)
-    if status in (401, 403) or says(r"API_KEY_INVALID|api key not valid|pass a valid api key"):
+    if status == 403:
+        return fault("forbidden", Remedy.ABORT)
+    if status == 401 or says(r"API_KEY_INVALID|api key not valid|pass a valid api key"):
         return fault("key_rejected", Remedy.ABORT)
     if status < 400:
         return Fault(

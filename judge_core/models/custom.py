@@ -20,7 +20,9 @@ class CustomModel:
             reply = await self._invoke(self._code.instance, call)
             text = reply if isinstance(reply, str | None) else json.dumps(reply, ensure_ascii=False)
         except Exception as error:
-            raise Fault("exception", Remedy.ASK_AGAIN, f"{self._code.name} raised {error!r}") from None
+            # A model's exception is taken for an outage. A target's is more likely about the case.
+            remedy = Remedy.ASK_AGAIN if call.request.task.unique else Remedy.RETRY
+            raise Fault("exception", remedy, f"{self._code.name} raised {error!r}") from None
         return Reply([Sample(text.encode(errors="replace").decode()) if text else Sample(None, "empty_reply")])
 
     async def close(self) -> None:

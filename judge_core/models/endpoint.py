@@ -15,7 +15,7 @@ from judge_core.models.pacing import Pacer, Ticket
 from judge_core.models.protocol import Answer, Backend, Call, Fault, Remedy, Reply, Request, Sample, Task
 from judge_core.models.replies import read_reply
 from judge_core.models.retry import Tries, try_again
-from judge_core.models.sizing import Sizer
+from judge_core.models.sizing import Sizer, fixed_cap
 from judge_core.models.spec import ModelSpec
 from judge_core.store.cache import StoredReply
 
@@ -118,6 +118,8 @@ class Endpoint:
             reply = await self._send(call, asked[0])
             cost = self.tariff.cost_of(reply)
         except Fault as fault:
+            if fault.kind == "forbidden" and self.health.blames_the_case():
+                fault.remedy = Remedy.NEXT_MODEL
             if fault.remedy is not Remedy.DEFER:
                 cost = self._ledger.failed(asked[0], fault, free=self.tariff.cost(None, None) == 0)
                 self._note(fault, ticket, tries)
@@ -145,7 +147,7 @@ class Endpoint:
 
     def _output_cap(self, sizer: Sizer, size: int, samples: int, tries: Tries) -> int:
         cap = sizer.output_cap(size)
-        if tries.faults.get("truncated"):
+        if tries.faults.get("truncated") and not sizer.fixed_cap:
             cap = max(4 * cap, _LEAST_SECOND_CAP)
         # A request that asks for more than a whole minute's tokens is refused for good.
         room = ((self._pacer.token_limit or 1e12) - 1.2 * sizer.input_tokens(size)) / samples
@@ -153,9 +155,11 @@ class Endpoint:
 
     def _settle(self, asked: list[Entry], reply: Reply, cost: float | None, tries: Tries, outcomes: Outcomes) -> None:
         """Record each completion and keep the valid ones. Raises the fault of one that is not."""
-        failed = None
+        failed, task = None, asked[0].request.task
         for entry, sample in zip(asked, reply.samples, strict=False):
             entry.seconds, fault = asked[0].seconds, None
+            if sample.error == "truncated" and task.schema is None and fixed_cap(self.spec.params):
+                sample.error = None  # the cap is part of the system under test, so this is its output
             try:
                 value = _read(sample, entry.request)
                 outcomes[entry.request_hash] = Answer(value, sample.probabilities, reply.model or self._id, self._id)

@@ -1,6 +1,7 @@
 """The models of a run behind one method: the cache first, then each model of the fallback chain in turn."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -17,9 +18,12 @@ from judge_core.models.spec import ModelSpec, fallback_chain
 from judge_core.models.window import MOST_IN_FLIGHT
 from judge_core.store.cache import ReplyCache, StoredReply
 
+log = logging.getLogger(__name__)
+
 _FALLS_BACK = {Remedy.RETRY, Remedy.NEXT_MODEL, Remedy.RETIRE}
 _ADVICE = {
     "key_rejected": "Check the key in {spec.api_key_env}.",
+    "forbidden": "Check that the key in {spec.api_key_env} may use this model.",
     "model_gone": "Check the model's id and base_url, or give it a fallback.",
     "rejected": "It refuses every request. Check the model's params.",
     "unreachable": "Check that {spec.base_url} is right and running.",
@@ -53,7 +57,7 @@ class Engine:
         self.pacers: dict[str, Pacer] = {}
         self.health: dict[str, Health] = {}
         self.endpoints: dict[str, Endpoint] = {}
-        self._specs = specs
+        self._specs, self._said = specs, set[str]()
         for name, spec in specs.items():
             if spec.quota not in self.pacers:
                 self.pacers[spec.quota] = Pacer.for_models([it for it in specs.values() if it.quota == spec.quota])
@@ -78,6 +82,11 @@ class Engine:
         tally.answered += len(twins)
         return [answers[twins.get(index, index)] for index in range(len(requests))]
 
+    async def drain(self) -> None:
+        """Wait for the calls in flight, which are paid for. Each has its own deadline."""
+        while any(pacer.window.in_flight for pacer in self.pacers.values()):
+            await asyncio.sleep(0.01)
+
     def halt(self, reason: Exception) -> None:
         self.halted = self.halted or reason
         for health in self.health.values():
@@ -92,7 +101,7 @@ class Engine:
     ) -> None:
         for job in jobs:
             tally.begun += len(job)
-            left = job
+            left, all_out = job, True
             for stage in chain:
                 asked = left
                 try:
@@ -102,17 +111,24 @@ class Engine:
                     self.halt(stop)
                     faults = dict.fromkeys(left, Fault("stopped", Remedy.DEFER, str(stop)))
                 if stage is not chain[0]:
+                    self._say_once(f"{stage.endpoint.spec.id} is standing in for {chain[0].endpoint.spec.id}.")
                     for index in asked:
                         answers[index].fallback = True
                 for index, fault in faults.items():
                     answers[index] = Answer(error=fault.kind, message=fault.message)
-                    if fault.remedy is Remedy.ABORT or (fault.remedy is Remedy.RETIRE and stage is chain[-1]):
+                    all_out &= fault.remedy is Remedy.RETIRE
+                    if fault.remedy is Remedy.ABORT or (all_out and stage is chain[-1]):
                         self._ran_out(stage.endpoint.spec, fault, stage.entries[index].request)
                 if not (left := [index for index, fault in faults.items() if fault.remedy in _FALLS_BACK]):
                     break
             tally.answered += len(job)
             if answers[job[0]].error:
                 tally.failed.add(chain[0].entries[job[0]].request.case_id)
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            log.warning("%s", message)
 
     def _ran_out(self, spec: ModelSpec, fault: Fault, request: Request) -> None:
         """No model is left for a case."""
@@ -121,7 +137,7 @@ class Engine:
         if fault.kind == "unavailable" and not (request.task.unique or (self.cache and self.cache.fresh)):
             return
         advice = _ADVICE.get(fault.kind, "").format(spec=spec)
-        if fault.kind == "key_rejected" and not spec.api_key_env:
+        if fault.kind in ("key_rejected", "forbidden") and not spec.api_key_env:
             advice = "Name the key's variable with api_key_env."
         message = f"Cannot go on with the model {spec.id}. {fault.message.rstrip('.')}. {advice}".strip()
         is_setup = fault.remedy is Remedy.ABORT or fault.kind in ("model_gone", "rejected")

@@ -45,7 +45,7 @@ class Health:
         if self._down:
             log.warning("%s is answering again.", self.name)
         self.proven = self._answered = True
-        self._failures = self._probes = 0
+        self._failures = self._probes = self._rejections = 0
         self._throttled_since, self._down, self._cool_off = 0.0, None, COOL_OFF
         self._pacer.window.one_at_a_time = False
 
@@ -65,6 +65,11 @@ class Health:
         self._rejections += 1
         if not self.proven and self._rejections >= FAILURES_TO_SUSPECT:
             self.retire(Fault(fault.kind, Remedy.RETIRE, fault.message))
+
+    def blames_the_case(self) -> bool:
+        """Whether a 403 is a firewall that dislikes one case's text, rather than the key."""
+        self._rejections += 1
+        return self.proven and self._rejections < FAILURES_TO_SUSPECT
 
     def failed(self, fault: Fault, sent_at: float, *, new_case: bool, has_fallback: bool) -> None:
         """A 5xx, timeout or lost connection. A few cases that always fail say nothing about the model."""

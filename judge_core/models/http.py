@@ -47,7 +47,7 @@ class ApiClient:
             raise self.fault(error) from None
         headers = dict(response.headers.multi_items())
         try:
-            reply = orjson.loads(response.content)
+            reply = orjson.loads(self.without_key(response.content.decode(errors="replace")))
         except orjson.JSONDecodeError:
             reply = None
         if not isinstance(reply, dict) or reply.get("error"):
@@ -84,7 +84,7 @@ class ApiClient:
 
     def without_key(self, text: str) -> str:
         """Some providers quote the key back. A placeholder of a few letters would match ordinary words."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) > 5 else text
+        return text.replace(self._key, "[key]") if self._key and len(self._key) > 11 else text
 
 
 @cache

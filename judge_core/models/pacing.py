@@ -17,8 +17,9 @@ from judge_core.models.window import Latency, Window
 
 Tokens = Callable[[], tuple[float, float]]
 """Gives the tokens that must be free and those likely to be used, when a request is next. It may raise, to drop out."""
+_TIMER_SLACK = 0.003
 _AT_ONCE = 24
-"""Requests let through together. In groups they take less CPU, but in large ones a refusal is heard too late."""
+"""The most requests let through together. Groups take less CPU but hear a refusal later, so they grow with the run."""
 
 
 @dataclass(slots=True)
@@ -84,7 +85,7 @@ class Pacer:
                 if ticket:
                     turn.set_result(ticket)
             self._queue.popleft()
-            if self._sent % _AT_ONCE == 0:
+            if self._sent % min(_AT_ONCE, 1 + self._sent // 300) == 0:
                 await asyncio.sleep(0)
 
     async def _wait_for_room(self, tokens: Tokens, turn: asyncio.Future[Ticket]) -> Ticket | None:
@@ -187,7 +188,7 @@ class Pacer:
         self._totals = {unit: total + charges[unit] for unit, total in self._totals.items()}
         self._sent += 1
         self.window.enter()
-        if not self._mirrors:
-            self.pause(self.window.gap)
+        gap = max((mirror.gap(charges[unit]) for unit, mirror in self._mirrors.items()), default=self.window.gap)
+        self._paused_until = max(self._paused_until, self._now() - _TIMER_SLACK) + gap
         marks = {unit: mirror.mark() for unit, mirror in self._mirrors.items()}
         return Ticket(self._sent - 1, self._now(), self.window.in_flight, needs, charges, self._totals, marks)

@@ -16,10 +16,10 @@ def read_reply(text: str, request: Request) -> Any:
     """The task's value. Raises Fault when there is none, or more than one."""
     task = request.task
     if task.schema is None:
-        return task.read(_after_reasoning(text))
+        return task.read(_after_reasoning(text) if text.lstrip().startswith("<think>") else text)
     try:
         try:
-            whole = _DECODER.decode(text)
+            whole = _DECODER.decode(_unfenced(text))
         except json.JSONDecodeError:
             return _only_value(_after_reasoning(text), request)
         return task.read(_mended(whole, text))
@@ -34,6 +34,10 @@ def line_format(task: Task) -> str:
         for question in task.questions
     )
     return "Reply in exactly this form:\n" + "\n\n".join(blocks)
+
+
+def _unfenced(text: str) -> str:
+    return text.strip("`\n ").removeprefix("json").strip()
 
 
 def _after_reasoning(text: str) -> str:
@@ -57,7 +61,7 @@ def _only_value(text: str, request: Request) -> Any:
     if not values:
         raise ValueError(problem)
     source, value = values[0]
-    if source in request.prompt and source != text.strip("`\n ").removeprefix("json").strip():
+    if source in request.prompt and source != _unfenced(text):
         raise ValueError("its only verdict is quoted from the case")
     return value
 
@@ -95,7 +99,9 @@ def _labelled_lines(text: str, task: Task) -> Iterator[tuple[str, Any]]:
         elif current and answers.setdefault(current, {}).setdefault("choice", line) != line:
             raise ValueError("it holds conflicting verdicts")
     if answers:
-        yield text.strip(), answers
+        # A score in the middle of a line may be a quotation, so it is checked against the case by itself.
+        aside = re.search(r"(?m)^.*\w.*?(SCORE[ *]*:[ *]*[\w-]+)", text)
+        yield aside[1] if aside else text.strip(), answers
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

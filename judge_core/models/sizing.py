@@ -6,12 +6,17 @@ from typing import Any
 import orjson
 
 from judge_core.models.protocol import Reply, Request, Task
+from judge_core.models.spec import CAP_PARAMS
 from judge_core.models.window import Latency
 
-CAP_PARAMS = ("max_tokens", "max_completion_tokens")
 _THINKING = {None: 0, "none": 0, "minimal": 256, "low": 1024, "medium": 3072}
 _ENOUGH_REPLIES = 8
 _FRAMING_TOKENS = 64
+
+
+def fixed_cap(params: Mapping[str, Any]) -> int | None:
+    """The output cap, if the suite sets one."""
+    return next((params[name] for name in CAP_PARAMS if params.get(name)), None)
 
 
 class Sizer:
@@ -19,7 +24,7 @@ class Sizer:
 
     def __init__(self, task: Task, params: Mapping[str, Any]) -> None:
         self.latency = Latency()
-        self.fixed_cap: int | None = next((params[name] for name in CAP_PARAMS if params.get(name)), None)
+        self.fixed_cap = fixed_cap(params)
         self._first_cap = task.reply_tokens + _THINKING.get(params.get("reasoning_effort"), 8192)
         self._fixed_bytes = len(task.instructions.encode()) + (len(orjson.dumps(task.schema)) if task.schema else 0)
         self._tokens_per_byte, self._replies = 0.25, 0

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -26,6 +27,19 @@ from judge_core.user_code import Code
 
 PRESETS: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
 _OURS = {"model", "messages", "response_format", "n", "stream"}
+CAP_PARAMS = ("max_tokens", "max_completion_tokens")
+
+
+def _sendable(params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := _OURS & params.keys():
+        raise ValueError(f"nightjudge sets {', '.join(sorted(taken))} itself: take it out of params")
+    for name in params.keys() & CAP_PARAMS:
+        if not isinstance(cap := params[name], int) or cap < 1:
+            raise ValueError(f"{name} must be a whole number above 0. Leave it out to have it sized for you")
+    return params
+
+
+Params = Annotated[dict[str, JsonValue], AfterValidator(_sendable)]
 
 
 class Price(Settings):
@@ -67,7 +81,7 @@ class ModelSpec(Settings):
     """A ceiling on calls in flight."""
     timeout: PositiveFloat = 120
     """Seconds for each attempt, by the wall clock."""
-    params: dict[str, JsonValue] = {}
+    params: Params = {}
     """Sent with every request. Temperature is 0 unless set; null leaves a parameter out."""
     fallback: Annotated[list[str], one_or_many] = []
     """Other models of this suite, tried in order when this one is gone, failing or out of budget."""
@@ -127,8 +141,6 @@ class ModelSpec(Settings):
             raise ValueError("give the model's id as `model`")
         if self.preset.backend not in ("embedded", "python") and not self.base_url:
             raise ValueError("give base_url" if self.provider else "give a provider or a base_url")
-        if taken := _OURS & self.params.keys():
-            raise ValueError(f"nightjudge sets {', '.join(sorted(taken))} itself: take it out of params")
         return self
 
     @cached_property

@@ -1,7 +1,7 @@
 """The HTTP client that the OpenAI SDK is given for model calls."""
 
 import urllib.request
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import aiohttp
@@ -20,10 +20,14 @@ class DirectClient(httpx2.AsyncClient):
 
     def __init__(self, base_url: str) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport())
-        address, proxies = httpx2.URL(base_url), urllib.request.getproxies()
+        self._address = httpx2.URL(base_url)
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        address, proxies = self._address, urllib.request.getproxies()
         direct = urllib.request.proxy_bypass(address.host)
         proxy = None if direct else proxies.get(address.scheme) or proxies.get("all")
-        self._session = aiohttp.ClientSession(
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=address.scheme != "https" or httpx2.create_ssl_context()),
             proxy=proxy if not proxy or "://" in proxy else f"http://{proxy}",
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -41,4 +45,5 @@ class DirectClient(httpx2.AsyncClient):
             return httpx2.Response(response.status, headers=headers, content=await response.read(), request=request)
 
     async def aclose(self) -> None:
-        await self._session.close()
+        if "_session" in vars(self):
+            await self._session.close()

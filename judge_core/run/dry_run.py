@@ -9,7 +9,6 @@ import polars as pl
 from judge_core.analysis.document import Document, Table
 from judge_core.blocking import run_blocking
 from judge_core.bundled import read_sql
-from judge_core.calibration.thresholds import with_thresholds
 from judge_core.location import Location
 from judge_core.models.cost import Tariff
 from judge_core.models.engine import Engine, Tally
@@ -18,7 +17,7 @@ from judge_core.models.sizing import Sizer
 from judge_core.models.spec import ModelSpec
 from judge_core.run.judging import judge_cases
 from judge_core.run.options import Options
-from judge_core.run.plan import check_batch, run_to_take_over
+from judge_core.run.plan import for_this_run, run_to_take_over
 from judge_core.run.shards import Shards, stage_shards
 from judge_core.store.cache import ReplyCache
 from judge_core.store.schema import OVERALL
@@ -57,9 +56,7 @@ class _Counting:
 
 def dry_run(suite: Suite, options: Options, store: Store) -> Document:
     """It needs no key and writes nothing to the store."""
-    suite = with_thresholds(suite, store)
-    suite.gate.check(suite.judge_infos())
-    check_batch(suite, options)
+    suite = for_this_run(suite, options, store)
     with tempfile.TemporaryDirectory() as scratch:
         shards = stage_shards(suite, options, store, Staging(Location.of(scratch)))
         earlier = run_to_take_over(store, suite, options, shards)
@@ -78,9 +75,9 @@ def dry_run(suite: Suite, options: Options, store: Store) -> Document:
         notes.append("Batches are at half price. Each round of them can take up to a day.")
     elif seconds is None:
         notes.append("The time is unknown until the model has been run once, or has `rpm` or `tpm` in the suite.")
-    cases = sum(shard.cases for shard in shards.parts)
+    cases = sum(shard.cases for shard in shards.parts if shard.scope == "case")
     facts = {"cases": cases, "cached_replies": counts["cached"], **totals, "seconds": seconds}
-    headline = f"{totals['calls']:,} calls remain for {cases:,} cases; {counts['cached']:,} replies are in the store."
+    headline = f"Calls still to make: {totals['calls']:,}. Replies already in the store: {counts['cached']:,}."
     first = next((it.first for it in counted if it.first), None)
     prompt = {"system": first.task.instructions, "user": first.prompt} if first else {}
     tables = [
@@ -101,6 +98,10 @@ async def _count(suite: Suite, shards: Shards, cache: ReplyCache) -> tuple[list[
 
     unpaced = {name: spec.changed(rpm=None, tpm=None) for name, spec in suite.models_in_use().items()}
     engine, counts = Engine(unpaced, cache, backends=counting), Counter[str]()
+    # A code judge may itself be slow or paid for, so a judge with no model runs only if another waits on it.
+    awaited = {other for name in suite.judges for other in suite.depends_on(name)}
+    needed = {name: judge for name, judge in suite.judges.items() if judge.model_names() or name in awaited}
+    suite = suite.model_copy(update={"judges": needed})
     for shard in shards.parts:
         _, judged = await judge_cases(suite, shards.read(shard), engine, Tally(), shard.scope, shards.aliases)
         for name, rows in judged.items():

@@ -34,11 +34,12 @@ async def judge_cases(
 
     async def score(name: str) -> pl.DataFrame:
         earlier = {other: await tasks[other] for other in suite.depends_on(name)}
-        return await score_selected(suite.judges[name], seen, earlier, asking_for(name))
+        return await score_selected(suite.judges[name], seen, earlier, asking_for(name), output_name)
 
     if suite.target:
         cases = await suite.target.produce(cases, asking_for(TARGET))
     seen = with_aliases(cases, aliases)
+    output_name = next((name for name, role in aliases.items() if role == "output"), "output")
     async with asyncio.TaskGroup() as group:
         tasks = {name: group.create_task(score(name)) for name, judge in suite.judges.items() if judge.scope == scope}
     return cases, {name: task.result() for name, task in tasks.items()}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from judge_core.actions.checks import check_targets
+from judge_core.authoring.use import without_target
 from judge_core.calibration.thresholds import with_thresholds
 from judge_core.errors import UsageError
 from judge_core.location import Location
@@ -48,10 +49,8 @@ class Plan:
 
 
 def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
-    suite = with_thresholds(suite, attempt.store)
-    store, judges = attempt.store, suite.judge_infos()
-    suite.gate.check(judges)
-    check_batch(suite, options)
+    store = attempt.store
+    suite = for_this_run(suite, options, store)
     _check_run_id(store, options.run_id)
     if options.limit is None:
         check_targets(suite)
@@ -85,7 +84,7 @@ def make_plan(suite: Suite, options: Options, attempt: work.Attempt) -> Plan:
         case_limit=options.limit,
         fresh=options.fresh,
         slices=suite.slices,
-        judges=judges,
+        judges=suite.judge_infos(),
         config=suite.model_dump_json(exclude_none=True),
         work_id=uuid.uuid4().hex[:16],
     )
@@ -138,9 +137,15 @@ def run_to_take_over(store: Store, suite: Suite, options: Options, shards: Shard
     return None
 
 
-def check_batch(suite: Suite, options: Options) -> None:
+def for_this_run(suite: Suite, options: Options, store: Store) -> Suite:
+    """The suite as these options and the store make it, checked."""
+    suite = with_thresholds(suite, store)
+    if suite.target and isinstance(options.dataset, str) and options.dataset.startswith("run:"):
+        suite = without_target(suite)  # it is that run's outputs that are judged again, not tonight's
+    suite.gate.check(suite.judge_infos())
     if options.batch and not any(spec.has_batch_api for spec in suite.models_in_use().values()):
         raise UsageError("No model of this suite has a Batch API, as OpenAI's and Groq's do. Leave out --batch.")
+    return suite
 
 
 def _has_batches(store: Store, run: Run) -> bool:

@@ -1,6 +1,7 @@
 """Step two: judge one lane's shards, several at a time so that a slow call stalls nothing."""
 
 import asyncio
+from contextlib import suppress
 
 import polars as pl
 
@@ -20,7 +21,7 @@ from judge_core.store.journal import Journal
 _MOST_SHARDS, _LOW_WATER = 6, 1000
 """The next shard is started when fewer requests than `_LOW_WATER` have yet to be taken up."""
 _GRACE_SECONDS = 5
-"""How long a stopping run waits for the replies that it is already paying for."""
+"""How long an interrupted run waits for the replies that it is already paying for."""
 
 
 async def score(plan: Plan, lane: int = 0) -> None:
@@ -71,6 +72,9 @@ class Lane:
             for task in finished:
                 del self._active[task]
                 task.result()
+        self._sharing.stop_spending()
+        if not self._sharing.is_dismissed:
+            await self._engine.drain()
 
     async def _score_shard(self, shard: Shard, cases: pl.DataFrame, tally: Tally) -> None:
         plan = self._plan
@@ -105,7 +109,8 @@ class Lane:
         self._sharing.stop_spending()
         if self._active:
             self._engine.halt(RunStopped("The run was interrupted."))
-            await asyncio.wait(self._active, timeout=_GRACE_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._engine.drain(), _GRACE_SECONDS)
             for task in self._active:
                 task.cancel()
             await asyncio.gather(*self._active, return_exceptions=True)

@@ -1,6 +1,6 @@
 """Checking a dataset against a suite, and staging it in shards."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import polars as pl
 
 from judge_core.actions.checks import check_conditions
 from judge_core.cases.dataset import Dataset
+from judge_core.cases.roles import spelled_like
 from judge_core.cases.sessions import session_cases
 from judge_core.cases.stored import stored_metadata
 from judge_core.errors import UsageError
@@ -48,8 +49,7 @@ class Shards:
 
 def with_aliases(cases: pl.DataFrame, aliases: Mapping[str, str]) -> pl.DataFrame:
     """The cases as a suite sees them: a mapped column answers to its own name too."""
-    taken = {name.lower() for name in cases.columns}
-    return cases.with_columns(cases[role].alias(name) for name, role in aliases.items() if name.lower() not in taken)
+    return cases.with_columns(cases[role].alias(name) for name, role in aliases.items() if name not in cases)
 
 
 def stage_shards(suite: Suite, options: Options, store: Store, staging: Staging) -> Shards:
@@ -84,8 +84,11 @@ def stage_shards(suite: Suite, options: Options, store: Store, staging: Staging)
 
 def check_against(suite: Suite, dataset: Dataset, cases: pl.DataFrame) -> dict[str, str]:
     """Refuse a suite that names columns the dataset lacks, or whose SQL cannot run on them. Gives the aliases."""
-    _require_columns(suite, dataset)
-    aliases = _aliases(dataset)
+    # A slice's header may be spelled another way tonight.
+    respelled = {name: spelled_like(name, dataset.columns) for name in suite.slices if name not in cases}
+    respelled = {name: alike for name, alike in respelled.items() if len(alike) == 1}
+    _require_columns(suite, dataset, besides=respelled)
+    aliases = _aliases(dataset) | {name: alike for name, (alike,) in respelled.items()}
     no_cases = with_aliases(cases.clear(), aliases)
     for name, judge in suite.judges.items():
         try:
@@ -110,7 +113,7 @@ def _limits(suite: Suite, options: Options) -> tuple[int, int]:
     return max(rows, _FEWEST_ROWS), max(_MOST_BYTES // max(calls, 1), 1 << 20)
 
 
-def _require_columns(suite: Suite, dataset: Dataset) -> None:
+def _require_columns(suite: Suite, dataset: Dataset, besides: Container[str]) -> None:
     made = suite.target.makes if suite.target else set()
     if suite.target:
         dataset.require("input", needed_by="the target")
@@ -121,6 +124,7 @@ def _require_columns(suite: Suite, dataset: Dataset) -> None:
         for column in sorted(needs):
             dataset.require(column, needed_by=f"the judge {name}")
     for column in suite.slices:
-        dataset.require(column, needed_by="`slices`")
+        if column not in besides:
+            dataset.require(column, needed_by="`slices`")
     if suite.gate.cluster:
         dataset.require(suite.gate.cluster, needed_by="`gate.cluster`")

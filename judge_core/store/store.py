@@ -39,7 +39,8 @@ class Store:
             for table, schema in TABLES.items():
                 if not self.file(table, EMPTY).exists():
                     self.file(table, EMPTY).write(parquet_bytes(pa.Table.from_batches([], schema)), durable=False)
-            here = f"set variable store = coalesce(getvariable('store'), {database.literal(str(self.root))});\n\n"
+            here = "-- If this store has moved, first run: set variable store = 'its new path';\n"
+            here += f"set variable store = coalesce(getvariable('store'), {database.literal(str(self.root))});\n\n"
             (self.root / "views.sql").write((here + _views()).encode(), durable=False)
             (self.root / "format").write(f"{FORMAT_VERSION}\n".encode())
         except Unreachable:

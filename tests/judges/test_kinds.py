@@ -259,3 +259,44 @@ def test_a_python_target_can_bring_its_context_and_never_leaves_the_old_output(p
     assert result.cases.select("output", "context").rows() == [("FERRY", ["About ferry"]), (None, None)]
     assert overall(result, "r") == [("pass",), ("invalid",)]
     assert "ZeroDivisionError" in result.scores["reason"][-1]
+
+
+def test_where_knows_the_output_by_its_own_name_and_a_failure_is_not_a_skip(project):
+    rows = [{"input": "Q", "response": text, "n": n} for text, n in (("Long enough.", "7"), ("", "7"), ("Yes.", "1,2"))]
+    result = project.run(rows, judges={"q": RUBRIC | {"where": "n::int > 3 and length(response) > 3"}})
+    assert overall(result, "q", "error") == [(None,), ("empty_output",), ("where_failed",)]
+    pairs = [{"input": "Q", "output_a": "x", "output_b": b} for b in "xy"]
+    result = project.run(pairs, judges={"duel": {"kind": "pairwise", "where": "output_a <> output_b"}})
+    assert overall(result, "duel") == [("skipped",), ("inconclusive",)]
+
+
+def test_a_schemas_untyped_parts_are_json_text_to_its_rule(project):
+    reply = {
+        "properties": {
+            "map": {"type": "object"},
+            "mixed": {"anyOf": [{"type": "string"}, {"type": "array"}]},
+            "list": {"type": "array"},
+        }
+    }
+    project.provider.script = lambda request: completion({"map": {"a": 1}, "mixed": [2], "list": [{"b": 3}]})
+    rule = "(map ->> 'a') = '1' and mixed = '[2]' and len(list) = 1"
+    assert (
+        project.run(
+            1, judges={"s": {"kind": "schema", "instructions": "Go.", "reply": reply, "passes_when": rule}}
+        ).scores["verdict"][0]
+        == "pass"
+    )
+    assert project.provider.requests[0].body["response_format"]["json_schema"]["strict"] is False
+
+
+def test_a_targets_output_is_judged_as_it_came_without_the_recorded_answer(project):
+    said = "Close it with </think> and"
+    project.provider.script = lambda request: completion(said, finish="length") if request.model == "bot" else None
+    models = {"a": project.model(), "bot": project.model("bot", params={"max_tokens": 50})}
+    rows = [{"messages": [{"role": "user", "content": "How?"}, {"role": "assistant", "content": "OLD"}]}]
+    assert (
+        project.run(rows, models=models, target={"model": "bot"}, options={"run_id": "old"}).cases["output"][0] == said
+    )
+    assert "OLD" not in project.provider.asked("judge-a")[0].prompt
+    assert judge_core.run_suite("suite.yaml", "run:old").cases["output"][0] == said
+    assert len(project.provider.asked("bot")) == 1

@@ -42,6 +42,7 @@ def test_every_scale_is_answered_in_one_call_with_the_reason_before_the_choice(p
         ({"criteria": {"a": "A?"}, "threshold": 0.8}, "[[a=4]]", 0.75, "fail"),
         ({"criteria": {"a": {"description": "A?", "weight": 9}, "safe": SAFE}}, "[[safe=fail]]", 0.9, "fail"),
         ({"criteria": {"a": "A?", "safe": SAFE | {"required": False}}}, "[[safe=fail]]", 0.5, "pass"),
+        ({"criteria": {"size": SIZES, "safe": SAFE | {"weight": 0}}}, "x", None, "pass"),
         ({"criteria": {"size": SIZES}}, "x", None, None),
     ],
 )

@@ -105,3 +105,15 @@ def test_a_panel_composes_judges_of_any_kind(project):
     ]
     names = {"member=sampled", "member=sampled/trial=1", "member=sampled/trial=2", "member=short", "member=polite"}
     assert set(result.votes["vote"]) == names
+
+
+def test_a_preference_that_the_trials_do_not_settle_counts_a_half(project):
+    def script(request):
+        a, b = ("first", "second") if "<first>\nA" in request.prompt else ("second", "first")
+        return completion(*({"choice": it} for it in (a, a, a, b, b)))
+
+    project.provider.script = script
+    result = project.run(
+        [{"input": "Q", "output_a": "A", "output_b": "B"}], judges={"d": {"kind": "pairwise", "trials": 5}}
+    )
+    assert result.scores.select("verdict", "score").unique().rows() == [("inconclusive", 0.5)]

@@ -59,6 +59,8 @@ def gemini(quota_id):
         (404, body(code="DeploymentNotFound"), "model_gone", Remedy.RETIRE),
         (400, body(code="content_filter"), "content_filter", Remedy.GIVE_UP),
         (403, body("Your input was flagged by moderation"), "content_filter", Remedy.GIVE_UP),
+        (403, body(), "forbidden", Remedy.ABORT),
+        (400, body("Cannot read: what is my usage limit?"), "rejected", Remedy.NEXT_MODEL),
         (401, body(), "key_rejected", Remedy.ABORT),
         (400, json.dumps([{"error": {"message": "Please pass a valid API key"}}]), "key_rejected", Remedy.ABORT),
         (400, body("Something else."), "rejected", Remedy.NEXT_MODEL),

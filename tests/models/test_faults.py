@@ -5,7 +5,9 @@ from itertools import count
 
 import pytest
 
+import judge_core
 from judge_core import RunStopped, UsageError
+from judge_core.run import score
 from tests.conftest import KEY
 from tests.fake_provider import DROP, FakeProvider, Response, completion, error
 
@@ -230,3 +232,39 @@ def test_the_key_is_in_no_file_or_log_even_when_the_provider_quotes_it(project, 
     tables = [project.sql(f"from {table}") for table in ("calls", "scores", "runs")]
     assert "Trouble with [key]" in str(tables)
     assert KEY not in f"{tables} {ended} {caplog.text} {(project.folder / 'page.html').read_text()}"
+
+
+def test_a_firewall_that_dislikes_one_case_does_not_stop_the_run(project):
+    project.provider.script = on_bad(Response("<html>Blocked</html>", 403))
+    for _ in range(2):
+        assert overall(project.run(["good", "bad"], model={"concurrency": 1}), "error") == [(None,), ("forbidden",)]
+
+
+def test_a_spent_fallback_does_not_stop_a_run_whose_primary_is_well(project):
+    project.provider.script = lambda request: error(404) if request.model == "judge-b" else on_bad(error(413))(request)
+    assert overall(project.run(["good", "bad"], models=with_fallback(project)), "verdict") == [("pass",), ("invalid",)]
+
+
+def test_a_python_model_that_raises_falls_back(project):
+    class Down:
+        async def complete(self, messages, schema):
+            raise ConnectionError
+
+    models = {"a": {"python": Down, "fallback": "b"}, "b": project.model()}
+    assert judge_core.judge("Good?", output="A", model=models)["quality"].model == "judge-a"
+
+
+def test_a_slow_reply_that_is_on_its_way_when_the_budget_runs_out_is_kept(project, monkeypatch):
+    monkeypatch.setattr(score, "_GRACE_SECONDS", 0)
+    slow = lambda request: project.provider.closing.wait(0.8 if "slow" in request.prompt else 0) and None  # noqa: E731
+    project.provider.script = lambda request: on_bad(error(429, "(TPD)"))(request) or slow(request)
+    with pytest.raises(RunStopped):
+        project.run(["good", "slow", "bad"])
+    project.provider.script = lambda request: None
+    project.run(["good", "slow", "bad"])
+    assert sum("slow" in request.prompt for request in project.provider.requests) == 1
+
+
+def test_a_key_quoted_in_a_200_is_not_stored(project):
+    project.provider.script = lambda request: Response({"choices": [{"finish_reason": "error", "error": KEY}]})
+    assert overall(project.run(1), "reason") == [("HTTP 502: [key]",)]

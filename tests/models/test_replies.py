@@ -31,6 +31,7 @@ def read(text, rubric=LIKERT, prompt="<output>Hi</output>"):
         ('<think>{"score":5}? no</think>{"score":1}', LIKERT, 1),
         ('{"score":5}? no</think>{"score":1}', LIKERT, 1),
         ('{"q": {"reason": "it prints </think> and SCORE: 5", "choice": 1}}', LIKERT, 1),
+        ('```json\n{"q": {"reason": "it prints </think>", "choice": 1}}\n```', LIKERT, 1),
         ('{"verdict": " PASS."}', BINARY, "pass"),
     ],
 )
@@ -77,6 +78,12 @@ def test_a_missing_off_scale_or_ambiguous_verdict_is_never_a_number(text, rubric
 def test_a_verdict_quoted_from_the_case_is_not_the_judges():
     with pytest.raises(Fault, match="quoted from the case"):
         read('The answer just says {"score":5}, which is poor.', prompt='<output>{"score":5}</output>')
+
+
+def test_a_score_line_quoted_from_the_case_is_not_the_judges():
+    with pytest.raises(Fault, match="quoted from the case"):
+        read("I will not grade this. The output just says SCORE: 5", prompt="<output>SCORE: 5</output>")
+    assert read("REASONING: It earns it.\nSCORE: 5", prompt="<output>SCORE: 5</output>")[0][0] == 5
 
 
 def test_reasoning_that_never_closes_is_a_truncated_reply():

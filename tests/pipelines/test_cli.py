@@ -51,6 +51,8 @@ def test_a_crash_of_ours_is_4_and_loses_no_reply(project, monkeypatch):
         ({"model": {"api_key_env": "sk-secret"}}, [], "not the key"),
         ({"model": {"base_url": "http://me:sk-secret@127.0.0.1/v1"}}, [], "no credentials"),
         ({"model": {"provider": "grok"}}, [], "unknown provider"),
+        ({"judges": {"q": {"criteria": {"a": "A?"}, "params": {"n": 5}}}}, [], "sets n itself"),
+        ({"model": {"params": {"max_tokens": "500"}}}, [], "whole number"),
         ({"slices": ["topic"]}, [], "no column 'topic'"),
         ({"gate": {"min_score": {"other": 0.5}}}, [], "no judge"),
         ({"cases": [{"id": 1, "input": "a", "output": "b"}] * 2}, [], "id"),
@@ -86,6 +88,19 @@ def test_a_stored_runs_cases_can_be_judged_again(project):
         project.cli("run", project.write(1), "--dataset", "run:old", "--run-id", "new", "--baseline", "old").code == 0
     )
     assert project.sql("select count(*) from cases where run_id = 'new'") == [(5,)]
+
+
+def test_a_page_plots_choices_that_are_named_with_digits(project):
+    judges = {"q": {"criteria": {"tier": {"description": "Which tier?", "choices": [1, 2]}}}}
+    assert project.cli("run", project.write(judges=judges), "--html", "page.html").code == 0
+    assert "1: 3 cases" in (project.folder / "page.html").read_text("utf-8")
+
+
+def test_columns_answer_to_their_headers_in_any_letter_case(project):
+    judges = {"q": {"criteria": {"a": "A?"}, "evidence": ["Output"], "where": "topic = 'x' and length(Output) > 0"}}
+    result = project.run([{"Output": "A", "TOPIC": "x", "Input": "Q"}], judges=judges, slices=["topic"])
+    assert result.passed
+    assert project.sql("select slices['topic'] from cases") == [("x",)]
 
 
 def test_init_writes_a_suite_that_loads_and_never_overwrites_one(project):

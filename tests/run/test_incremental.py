@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import judge_core
-from judge_core.cases import sources
+from judge_core.cases import files
 from judge_core.errors import UsageError
 from judge_core.run import incremental
 from judge_core.store.taken import Taken
@@ -63,7 +63,7 @@ def test_a_file_that_has_not_changed_is_not_opened_again(monitor, monkeypatch):
     monitor.tick()
     monitor.log("2.jsonl", "b")
     assert monitor.tick() == []
-    monkeypatch.setitem(sources.READERS, ".jsonl", None)
+    monkeypatch.setitem(files.READERS, ".jsonl", None)
     assert monitor.tick() == []
 
 

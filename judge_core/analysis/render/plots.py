@@ -102,7 +102,7 @@ def ranges(table: Table, name: str, rows: int, leading: int) -> Ranges | None:
 def distributions(table: Table) -> list[Panel]:
     panels = []
     for (judge, criterion), rows in _panels(table):
-        across = rows["label"].null_count() < rows.height and not rows["label"].str.contains(r"^-?\d+$").all()
+        across = rows["label"].null_count() < rows.height
         if across:
             bars = (
                 rows.group_by("label", maintain_order=True)
