@@ -16,6 +16,12 @@ import urllib.request
 from typing import Any
 
 _START_SECONDS = 180
+_UNWANTED = (
+    "ANALYTICS_ENABLED",
+    "DATABASE_MIGRATE_ON_START",
+    "REGISTER_BLOCKS_ON_START",
+    "MEMOIZE_BLOCK_AUTO_REGISTRATION",
+)
 _running: list["ThrowAwayServer"] = []
 """Keeps each one's standard input open to the very end, since it goes when that closes."""
 
@@ -67,8 +73,7 @@ def _serve() -> None:
     os.write(sys.stdout.fileno(), os.fsencode(f"http://127.0.0.1:{listener.getsockname()[1]}/api {home}\n"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     os.chdir(home)  # away from the project's prefect.toml and .env, which may name a real database
-    os.environ.update(PREFECT_HOME=home, DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    os.environ.update(PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false", PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false")
+    os.environ.update({f"PREFECT_SERVER_{name}": "false" for name in _UNWANTED}, PREFECT_HOME=home, DO_NOT_TRACK="1")
     try:
         _run_server(listener)
     finally:

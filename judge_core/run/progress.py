@@ -49,6 +49,8 @@ def watching(plan: Plan, displays: Sequence[Display]) -> Iterator[None]:
         with suppress(OSError):
             lanes, seconds = read_statuses(plan.shards.staging), time.monotonic() - start
             done, (then, done_then) = sum(lane.done for lane in lanes), history[0]
+            if not lanes:  # the time that workers take to start is no part of the rate
+                history.clear()
             history.append((seconds, done))
             rate = max(0, done - done_then) / max(seconds - then, 1e-3)
             counts = sum(lane.invalid for lane in lanes), sum(lane.tokens for lane in lanes)

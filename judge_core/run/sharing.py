@@ -30,22 +30,38 @@ class Alone:
         self.models = plan.suite.models_in_use()
         self.budget = None if cap is None else Budget(cap)
         self._staging, self._lane, self._start = plan.shards.staging, lane, 0
+        self.is_dismissed = False
+        """The command has asked it to stop, or has gone."""
+        self._progress = LaneStatus()
         self._writing, self._over = threading.Lock(), False
 
     async def exchange(self, engine: Engine, progress: LaneStatus) -> None:
         """Report, and act on what the others report."""
         with suppress(OSError):
-            await asyncio.to_thread(self._write, progress)
+            await asyncio.to_thread(self._write, self._status(engine, progress))
 
     async def pause(self) -> None:
         await asyncio.sleep(_REPORT_SECONDS)
 
     def stop_spending(self) -> None:
-        """Called when the lane winds down."""
+        """Turn away the calls that are waiting for their part of the cost cap."""
 
     def leave(self, engine: Engine, progress: LaneStatus) -> None:
         with suppress(OSError):
-            self._write(replace(progress, finished=True))
+            self._write(replace(self._status(engine, progress), finished=True))
+
+    def _status(self, engine: Engine, progress: LaneStatus) -> LaneStatus:
+        if not engine.halted:  # after which every waiting case looks done, and invalid
+            self._progress = progress
+        spent = self.budget.spent if self.budget else 0.0
+        faults = {quota: health.retired for quota, health in engine.health.items() if health.retired}
+        return replace(
+            self._progress,
+            spent=spent,
+            claimed=spent,
+            retired={quota: [it.kind, it.message] for quota, it in faults.items() if it.remedy is Remedy.RETIRE},
+            proven=[quota for quota, health in engine.health.items() if health.proven],
+        )
 
     def _write(self, status: LaneStatus) -> None:
         with self._writing:  # a cancelled exchange may still be on its way
@@ -68,15 +84,19 @@ class Together(Alone):
 
     async def exchange(self, engine: Engine, progress: LaneStatus) -> None:
         claim = self._shared.propose(self._others) if self._shared else 0.0
+        status = replace(self._status(engine, progress), claimed=claim)
         try:
-            self._others, is_wanted = await asyncio.to_thread(self._swap, self._status(engine, progress, claim))
+            self._others, is_wanted = await asyncio.to_thread(self._swap, status)
         except OSError as error:
             if time.monotonic() - self._in_touch > _CUT_OFF_SECONDS:
                 engine.halt(RunStopped(f"A worker cannot reach the store: {error}"))
             return
         self._in_touch = time.monotonic()
         if not is_wanted:
+            self.is_dismissed = True
             engine.halt(RunStopped("The run was interrupted."))
+        if engine.halted:
+            self.stop_spending()
         elif self._shared:
             self._shared.confirm(claim, self._others)
         for quota, pacer in engine.pacers.items():
@@ -99,19 +119,6 @@ class Together(Alone):
     def stop_spending(self) -> None:
         if self._shared:
             self._shared.close()
-
-    def leave(self, engine: Engine, progress: LaneStatus) -> None:
-        super().leave(engine, self._status(engine, progress, self.budget.spent if self.budget else 0.0))
-
-    def _status(self, engine: Engine, progress: LaneStatus, claim: float) -> LaneStatus:
-        faults = {quota: health.retired for quota, health in engine.health.items() if health.retired}
-        return replace(
-            progress,
-            spent=self.budget.spent if self.budget else 0.0,
-            claimed=claim,
-            retired={quota: [it.kind, it.message] for quota, it in faults.items() if it.remedy is Remedy.RETIRE},
-            proven=[quota for quota, health in engine.health.items() if health.proven],
-        )
 
     def _swap(self, status: LaneStatus) -> tuple[list[LaneStatus], bool]:
         """Write, then read, in that order. Gives the others' statuses, and whether to go on."""

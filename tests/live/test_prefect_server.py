@@ -35,8 +35,10 @@ def server(tmp_path, monkeypatch):
 
 def test_a_scheduled_run_fires_is_cancelled_and_retried_for_nothing_and_shows_its_report(project, server):
     requests, told, log = project.provider.requests, threading.Event(), project.folder / "schedule.log"
-    project.provider.script = lambda request: None if len(requests) <= 20 or told.wait(0.5) else None
     suite = project.write(["Fine."] * 100 + ["[[*=1]]"] * 100, model={"concurrency": 2}, gate={"min_score": 0.9})
+
+    def slow_until_told(request):
+        told.wait(0.5 if len(requests) > 20 else 0)
 
     def state():
         return server.get(f"/flow_runs/{run}").json()["state"]["name"]
@@ -47,6 +49,7 @@ def test_a_scheduled_run_fires_is_cancelled_and_retried_for_nothing_and_shows_it
     def ctrl_c_works():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
+    project.provider.script = slow_until_told
     every_minute = "nightjudge", "schedule", suite, "--cron", "* * * * *", "--fresh"
     with running(*every_minute, log=log, preexec_fn=ctrl_c_works) as served:
         eventually(lambda: len(requests) > 20, 150)

@@ -1,6 +1,8 @@
+import re
 import signal
 import threading
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,13 @@ def test_as_a_subflow_it_gives_the_outcome_or_raises_and_a_retry_pays_nothing_tw
         return passed.run.verdict, passed.run.tags, paid, failed.value.outcome.run.verdict
 
     assert release() == ("pass", ["release"], 5, "fail")
+
+
+def test_the_documented_subflow_runs(project, api):
+    page = (Path(__file__).parents[2] / "docs/scheduling.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {"__name__": "team"})
+    project.write(["[[*=1]]"], gate={"min_score": 0.5})
+    assert names["release"]().startswith("Held back: quality has a mean score of 0.00")
 
 
 def test_every_option_is_a_parameter(api):

@@ -11,7 +11,7 @@ import pytest
 from judge_core.errors import RunStopped
 from judge_core.run import shards, sharing
 from judge_core.run.driver import Steps, execute
-from judge_core.run.lanes import LaneStatus, lane_count, read_statuses, write_status
+from judge_core.run.lanes import LaneStatus, ask_to_stop, lane_count, read_statuses, write_status
 from judge_core.run.options import Options
 from judge_core.run.score import score
 from judge_core.suite.load import load_suite
@@ -91,9 +91,7 @@ def test_a_dead_workers_claim_is_small_and_counts_as_spent(project, run_lanes):
     claims = []
 
     async def after_a_death(plan):
-        staging = plan.shards.staging
-        project.provider.script = lambda request: claims.extend(it.claimed - it.spent for it in read_statuses(staging))
-        write_status(staging, LaneStatus(lane=0, spent=0.02, claimed=plan.options.max_cost - 0.105))
+        write_status(plan.shards.staging, LaneStatus(lane=0, spent=0.02, claimed=plan.options.max_cost - 0.105))
         await together(plan)
 
     with pytest.raises(RunStopped, match="cost cap"):
@@ -107,6 +105,23 @@ def test_a_dead_workers_claim_is_small_and_counts_as_spent(project, run_lanes):
 
     run_lanes(project.write(20, model=CENT_A_CALL), watched, max_cost=100)
     assert 0 < max(claims) < 1
+
+
+def test_a_lane_that_is_waiting_for_money_stops_when_asked_and_reports_no_false_progress(project, run_lanes):
+    async def starved(plan):
+        staging = plan.shards.staging
+        write_status(staging, LaneStatus(lane=1, claimed=plan.options.max_cost))
+        asyncio.get_running_loop().call_later(0.3, ask_to_stop, staging)
+        try:
+            await asyncio.wait_for(score(plan, 0), 5)
+        finally:
+            statuses.append(read_statuses(staging)[0])
+
+    statuses = []
+    with pytest.raises(RunStopped, match="interrupted"):
+        run_lanes(project.write(20, model=CENT_A_CALL), starved, max_cost=1)
+    assert [(it.finished, it.done, it.invalid) for it in statuses] == [(True, 0, 0)]
+    assert not project.provider.requests
 
 
 def test_a_model_that_one_lane_has_retired_is_not_asked_by_another(project, run_lanes):

@@ -1,5 +1,6 @@
 import time
 import uuid
+from datetime import UTC, datetime
 
 import pytest
 import s3fs
@@ -32,6 +33,7 @@ def bucket(endpoint, monkeypatch):
     s3fs.S3FileSystem.clear_instance_cache()
 
 
+@pytest.mark.live  # only for its time: moto is slow, and this makes a thousand requests
 def test_every_command_works_with_the_dataset_and_the_store_on_s3(project, bucket):
     marks = [("pass", 5), ("fail", 1)] * 6
     cases = [{"id": at, "input": f"Q{at}", "output": f"[[*={n}]]", "label": it} for at, (it, n) in enumerate(marks)]
@@ -50,6 +52,8 @@ def test_every_command_works_with_the_dataset_and_the_store_on_s3(project, bucke
         ["calibrate", "one", "--labels", "label", "--criterion", "overall"],
         ["judge", "save", suite, "quality"],
         ["judge", "list"],
+        ["run", suite, "--run-id", "three"],
+        ["prune", "--keep", 1, "--yes"],
     ):
         ended = project.cli(*command)
         assert ended.code == 0, (command, ended.err)
@@ -58,23 +62,21 @@ def test_every_command_works_with_the_dataset_and_the_store_on_s3(project, bucke
     means = "select run_id, avg(score) as mean from scores group by all order by all"
     assert project.cli("sql", means, "--format", "json").json() == [
         {"run_id": "one", "mean": 0.5},
-        {"run_id": "two", "mean": 0.5},
+        {"run_id": "three", "mean": 0.5},
     ]
     assert not (project.folder / "results").exists()
     assert not bucket.fs.find(f"{bucket.path}/results/work")
 
 
-def test_a_stopped_run_is_resumed_and_an_old_one_pruned(project, bucket):
-    suite = project.write(6, model={"concurrency": 1})
+def test_a_run_from_s3_to_s3_is_stopped_and_resumed(project, bucket):
+    suite = project.write(6, model={"concurrency": 1}, dataset=f"{bucket}/*.jsonl")
+    (bucket / "cases.jsonl").write((project.folder / "cases.jsonl").read_bytes())
     spent = error(429, type="insufficient_quota")
     project.provider.script = lambda request: spent if len(project.provider.requests) == 4 else None
-    assert project.cli("run", suite, "--run-id", "one").code == 3
-    assert project.cli("run", suite, "--run-id", "one").code == 0
-    assert project.cli("run", suite, "--run-id", "two").code == 0
-    assert project.cli("prune", "--keep", 1, "--yes").code == 0
-    assert project.cli("run", suite, "--run-id", "three").code == 0
+    assert project.cli("run", suite).code == 3
+    assert project.cli("run", suite).code == 0
 
-    assert Store().names("runs") == ["three", "two"]
+    assert Store().sql("select count(*), count(distinct run_id) from scores").rows() == [(12, 1)]
     assert len(project.provider.requests) == 7
 
 
@@ -86,9 +88,11 @@ def test_another_machines_attempt_is_alive_until_its_heartbeat_stops(bucket):
     assert not work.is_alive(attempt)
 
 
-def test_a_file_that_goes_while_it_is_being_read_is_a_cache_miss(project, bucket, monkeypatch):
-    project.run(1)
-    (asked,) = Store().sql("select request_hash from calls")["request_hash"]
+def test_a_file_that_goes_while_it_is_being_read_is_a_cache_miss(bucket, monkeypatch):
+    asked = "0" * 32
+    Store().write(
+        "calls", "old", [{"request_hash": asked, "status": "ok", "reply": "{}", "called_at": datetime.now(UTC)}]
+    )
     cache, usual = ReplyCache(Store(), None, fresh=False), Location.open
     assert cache.find([asked])
 
