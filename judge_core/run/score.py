@@ -19,7 +19,6 @@ from judge_core.store.cache import ReplyCache
 from judge_core.store.journal import Journal
 
 _MOST_SHARDS, _LOW_WATER = 6, 1000
-"""The next shard is started when fewer requests than `_LOW_WATER` have yet to be taken up."""
 _GRACE_SECONDS = 5
 """How long an interrupted run waits for the replies that it is already paying for."""
 
@@ -63,8 +62,7 @@ class Lane:
         self._done = sum(shard.cases for shard in mine if shard.number in scored)
         waiting = [shard for shard in reversed(mine) if shard.number not in scored]
         while (waiting or self._active) and not self._engine.halted:
-            backlog = sum(tally.asked - tally.begun for _, tally in self._active.values())
-            if waiting and backlog < _LOW_WATER and len(self._active) < _MOST_SHARDS:
+            if waiting and self._has_room():
                 shard, tally = waiting.pop(), Tally()
                 cases = await asyncio.to_thread(plan.shards.read, shard)
                 self._active[asyncio.create_task(self._score_shard(shard, cases, tally))] = shard, tally
@@ -75,6 +73,13 @@ class Lane:
         self._sharing.stop_spending()
         if not self._sharing.is_dismissed:
             await self._engine.drain()
+
+    def _has_room(self) -> bool:
+        """Whether to start a shard: the models are running out of requests, and the CPU is not the hold-up."""
+        tallies = [tally for _, tally in self._active.values()]
+        backlog = sum(tally.asked - tally.begun for tally in tallies)
+        computing = sum(tally.asked == tally.answered for tally in tallies)
+        return backlog < _LOW_WATER and computing < 2 and len(tallies) < _MOST_SHARDS
 
     async def _score_shard(self, shard: Shard, cases: pl.DataFrame, tally: Tally) -> None:
         plan = self._plan
