@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from judge_core.errors import UsageError
 from pipelines.judge_commands.common import EXIT, Commands
@@ -36,6 +37,11 @@ def schedule(args: Namespace) -> int:
         raise UsageError(
             "A schedule needs a Prefect server. Start one with `prefect server start`, and set PREFECT_API_URL to "
             "its address, such as http://127.0.0.1:4200/api."
+        )
+    if Path("pipelines/__init__.py").exists():
+        raise UsageError(
+            "Prefect would look for nightjudge's flow in this folder's own `pipelines` package. "
+            "Start the schedule from another folder."
         )
     if args.dataset and not args.dataset.startswith("run:"):
         options["dataset"] = str(Location.of(args.dataset))

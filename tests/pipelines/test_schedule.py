@@ -39,3 +39,10 @@ def test_what_would_fail_every_night_is_refused_now(project, api, monkeypatch, o
         monkeypatch.setenv(name, value)
     ended = project.cli("schedule", project.write(), "--cron", "0 2 * * *", *options)
     assert ended.code == 2 and message in ended.err
+
+
+def test_a_package_that_would_hide_the_flow_is_refused_now(project, api):
+    (project.folder / "pipelines").mkdir()
+    (project.folder / "pipelines" / "__init__.py").touch()
+    ended = project.cli("schedule", project.write(), "--cron", "0 2 * * *")
+    assert ended.code == 2 and "another folder" in ended.err
