@@ -44,7 +44,7 @@ class Pacer:
         """Tokens a minute, if known. No request may ask for more."""
         self._loop = asyncio.get_running_loop()
         self._now = self._loop.time
-        self._share = 1.0
+        self._share = self._probed_share = 1.0
         self._ceilings = [(unit, Ceiling(limit, 1)) for unit, limit in zip(UNITS, (rpm, tpm), strict=True) if limit]
         self._spread: set[tuple[Unit, float]] = set()
         self._mirrors: dict[Unit, Mirror] = {}
@@ -107,7 +107,9 @@ class Pacer:
 
     def set_share(self, share: float) -> None:
         """Use only this share of the quota, since other workers of the run use the rest."""
-        self._share = share
+        self._share, self._probed_share = share, min(share, self._probed_share)
+        if share >= 1.5 * self._probed_share:  # what was found while competing with them may be far too little now
+            self._probe, self._probed_share = Probe(), share
         for _, allowance in self._allowances():
             allowance.set_share(share)
 

@@ -59,10 +59,10 @@ def execute(suite: Suite, options: Options, store: Store, steps: Steps, displays
                     with suppress(OSError):
                         fire_on_stop(plan, _why(error))
             if isinstance(error, RunStopped):
-                again = (
-                    f"the same command with --run-id {plan.run.run_id}" if plan and suite.target else "the same command"
-                )
-                raise RunStopped(f"{error} Nothing paid for is lost: {again} carries on from here.") from None
+                named = f" with --run-id {plan.run.run_id}" if plan and suite.target else ""
+                raise RunStopped(
+                    f"{error} The run is kept, and the same command{named} carries on from here."
+                ) from None
             raise error from error.__cause__
 
 

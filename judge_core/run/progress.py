@@ -80,7 +80,9 @@ def on_stderr(plan: Plan) -> AbstractContextManager[Callable[[Progress], None]]:
 @contextmanager
 def log_lines(plan: Plan) -> Iterator[Callable[[Progress], None]]:
     """A line at the start and the end, and between them at intervals that grow from ten seconds to ten minutes."""
-    log.info("Run %s: judging %s cases with %s.", plan.run.run_id, f"{plan.run.cases:,}", ", ".join(plan.suite.judges))
+    sessions = sum(shard.cases for shard in plan.shards.parts) - plan.run.cases
+    what = f"{plan.run.cases:,} cases" + (f" and {sessions:,} sessions" if sessions else "")
+    log.info("Run %s: judging %s with %s.", plan.run.run_id, what, ", ".join(plan.suite.judges))
     due, latest = 10.0, None
 
     def show(progress: Progress) -> None:

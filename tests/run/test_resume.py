@@ -13,6 +13,7 @@ from judge_core.location import Location
 from judge_core.run import plan
 from judge_core.store import journal
 from tests.fake_provider import DROP, completion, error
+from tests.waiting import eventually
 
 
 def budget_of(project, calls):
@@ -25,13 +26,6 @@ def stop_after(project, calls, cases=10, **suite):
     with pytest.raises(RunStopped, match="carries on from here"):
         project.run(cases, model={"concurrency": 1}, **suite)
     budget_of(project, 1000)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def saved(project):
@@ -136,7 +130,7 @@ def test_after_a_signal_the_same_command_pays_only_for_what_is_missing(project, 
     release = threading.Event()
     project.provider.script = lambda request: "Answer 19." in request.prompt and release.wait() and DROP
     process = project.start("run", project.write(20), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    wait_until(lambda: saved(project) == 19)
+    eventually(lambda: saved(project) == 19)
     assert project.sql("select count(*) from scores") == [(0,)]
     process.send_signal(how)
     time.sleep(0.7)
