@@ -58,6 +58,7 @@ def main() -> int:
     """Set up the process, which a library must not do, then dispatch."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps 100 MB more, and is no faster here
     gc.set_threshold(100_000, 20, 100)  # a run makes millions of small objects and few cycles
     log = logging.getLogger("judge_core")
     log.addHandler(_Stderr())

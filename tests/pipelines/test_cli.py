@@ -17,7 +17,7 @@ def test_exit_codes_follow_the_gate(project):
     project.provider.script = lambda request: error(429, "(TPD)")
     stopped = project.cli("run", project.write(), "--fresh")
     assert (stopped.code, stopped.out) == (3, "")
-    assert "the same command carries on" in stopped.err
+    assert "The same command carries on" in stopped.err
 
 
 def test_a_crash_of_ours_is_4_and_loses_no_reply(project, monkeypatch):
