@@ -60,9 +60,7 @@ def execute(suite: Suite, options: Options, store: Store, steps: Steps, displays
                         fire_on_stop(plan, _why(error))
             if isinstance(error, RunStopped):
                 named = f" with --run-id {plan.run.run_id}" if plan and suite.target else ""
-                raise RunStopped(
-                    f"{error} The same command{named} carries on from here."
-                ) from None
+                raise RunStopped(f"{error} The same command{named} carries on from here.") from None
             raise error from error.__cause__
 
 

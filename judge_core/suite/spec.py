@@ -123,7 +123,7 @@ class Suite(Settings):
         return infos
 
     def content_hash(self) -> str:
-        """Covers what is asked and of which cases. Limits, fallbacks and the gate may change before a run is resumed."""
+        """Covers what is asked and of which cases. Limits, fallbacks and the gate may change before resuming."""
         judges = {name: [it.identity(self.model), it.model_dump(include=SELECTION)] for name, it in self.judges.items()}
         target: Any = self.target and [
             self.target.instructions,
