@@ -125,6 +125,7 @@ def test_a_run_contacts_only_its_endpoint_writes_only_to_its_store_and_logs_plai
     )
     command = [sys.executable, "-c", script, "run", suite, "--format", "csv"]
     env = os.environ | {"HOME": str(elsewhere), "TMPDIR": str(elsewhere)}
+    elsewhere.chmod(0o555)
     ended = subprocess.run(command, cwd=elsewhere, env=env, capture_output=True, text=True, check=True)
     assert ended.stdout.splitlines()[-1] == f"{{('127.0.0.1', {project.provider.url.split(':')[2][:-3]})}}"
     assert list(elsewhere.iterdir()) == []

@@ -116,6 +116,16 @@ def test_an_api_that_is_not_there_is_bad_input(project, api, monkeypatch):
     assert ended.code == 2 and "Cannot reach the Prefect API" in ended.err
 
 
+def test_two_flows_start_together_with_one_fresh_prefect_home(project, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(project.folder / "prefect"))
+    suite = project.write()
+    flows = [project.start("run", suite, "--prefect", "--run-id", name) for name in "ab"]
+    errors = "".join(flow.communicate()[1] for flow in flows)
+    assert [flow.returncode for flow in flows] == [0, 0], errors
+    assert "Traceback" not in errors
+    assert project.sql("select run_id, status from runs order by 1") == [("a", "complete"), ("b", "complete")]
+
+
 def test_with_no_api_sigterm_saves_the_replies_and_leaves_nothing_behind(project, monkeypatch):
     import psutil
 
