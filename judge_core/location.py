@@ -76,7 +76,7 @@ class Location:
             file: IO[bytes] = self.fs.open(self.path, "rb", cache_type="readahead" if read_ahead else "none")
         return file
 
-    def write(self, data: bytes | memoryview, *, durable: bool = True) -> None:
+    def write(self, data: bytes, *, durable: bool = True) -> None:
         with self.create(durable=durable) as file:
             file.write(data)
 

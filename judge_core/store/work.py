@@ -59,7 +59,7 @@ class Staging:
     def write(self, kind: str, shard: int, rows: pl.DataFrame) -> None:
         buffer = io.BytesIO()
         rows.write_ipc(buffer, compression="uncompressed" if self.folder.is_local else "zstd")
-        self.file(kind, shard).write(buffer.getbuffer(), durable=False)
+        self.file(kind, shard).write(buffer.getvalue(), durable=False)
 
     def read(self, kind: str, shard: int) -> pl.DataFrame:
         return pl.read_ipc(self.file(kind, shard).read())

@@ -69,7 +69,7 @@ def test_a_file_as_people_save_it_gives_the_same_cases(tmp_path, name):
         ("a.jsonl", '{"input": "q"}\n\n{"input": "cut', "Line 3 .* not valid JSON"),
         ("a.json", '["q", "r"]', "must be an object"),
         ("a.json", '{"train": [{"input": "q"}], "test": [{"input": "r"}]}', "'train', 'test'"),
-        ("a.json", '[{"input": ' + "[" * 5000 + "]" * 5000 + "}]", "nested"),
+        ("a.json", '[{"input": ' + "[" * 100_000 + "]" * 100_000 + "}]", "nested"),
         ("a.jsonl", jsonl({str(n): 1} for n in range(2100)), "over 2000 different keys"),
         ("a.jsonl.gz", gzip.compress(jsonl(ROWS).encode())[:-12], "Cannot read"),
         ("a.parquet", CSV, "Cannot read .*a.parquet"),
