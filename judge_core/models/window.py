@@ -28,7 +28,7 @@ class Window:
     def __init__(self, ceiling: int | None, timeout: float) -> None:
         self._most, self._timeout = min(ceiling or MOST_IN_FLIGHT, MOST_IN_FLIGHT), timeout
         self.size, self.in_flight = 1.0, 0
-        self.one_at_a_time = self._entered = False
+        self.one_at_a_time, self._entered = False, 0
         self._bearable, self._overload, self._usual = float(self._most), 0.0, 0.0
         self._changed = asyncio.Event()
 
@@ -39,7 +39,8 @@ class Window:
     @property
     def gap(self) -> float:
         """Seconds to leave between calls while there are few, so that one refusal is heard before more are earned."""
-        return min(0.25, self._usual / self.size / 3) if self.size < 24 else 0.0
+        least = 0.005 if self._entered < 30 else 0.0  # a new connection takes longer than a quick server's reply
+        return max(least, min(0.25, self._usual / self.size / 3) if self.size < 24 else 0.0)
 
     async def wait(self) -> None:
         self._changed.clear()
@@ -49,7 +50,7 @@ class Window:
         """The first call goes alone, since its reply tells the limits; but it is not waited for long."""
         if not self._entered:
             asyncio.get_running_loop().call_later(_FIRST_WAIT, self.widen_to, _FIRST_FEW)
-        self._entered = True
+        self._entered += 1
         self.in_flight += 1
 
     def leave(self) -> None:
