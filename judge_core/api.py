@@ -68,8 +68,7 @@ async def ajudge(
     aliases = check_against(suite, dataset, cases)
     engine = Engine(suite.models_in_use())
     try:
-        for spec in suite.models_in_use().values():
-            spec.api_key()
+        suite.require_keys()
         _, judged = await judge_cases(suite, cases, engine, Tally(), suite.judges["judge"].scope, aliases)
     finally:
         await engine.close()

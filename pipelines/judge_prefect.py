@@ -69,8 +69,7 @@ def check_early(suite: str, store: str | None, **options: Any) -> None:
         if (source := given.dataset or loaded.dataset) and not loaded.incremental and _is_small_or_missing(source):
             dataset = Dataset(source, loaded.columns, limit=given.limit)
             check_against(loaded, dataset, next(dataset.batches(_SMALL_BYTES, _SMALL_BYTES)))
-        for spec in loaded.models_in_use().values():
-            spec.api_key()
+        loaded.require_keys()
     finally:
         logging.disable(logging.NOTSET)
 

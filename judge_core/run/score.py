@@ -139,7 +139,7 @@ class Lane:
 
     def _status(self) -> LaneStatus:
         active, ledger = self._active.values(), self._ledger
-        calls = sum(judge.calls_per_case() for judge in self._plan.suite.judges.values())
+        calls = self._plan.suite.judge_calls_per_case()
         part_done = sum(
             shard.cases * tally.answered // max(tally.asked, shard.cases * calls, 1) for shard, tally in active
         )

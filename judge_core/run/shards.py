@@ -105,7 +105,7 @@ def _aliases(dataset: Dataset) -> dict[str, str]:
 
 
 def _limits(suite: Suite, options: Options) -> tuple[int, int]:
-    calls = sum(judge.calls_per_case() for judge in suite.judges.values()) + bool(suite.target)
+    calls = suite.judge_calls_per_case() + bool(suite.target)
     runs_python = any(judge.kind == "code" for judge in suite.judges.values())
     rows = _MOST_ASKED_ROWS // max(calls, 1) if calls or runs_python else _MOST_ROWS // len(suite.judges)
     if options.workers > 1 and (calls or runs_python):

@@ -111,6 +111,14 @@ class Suite(Settings):
         firsts += [self.target.model_name] if self.target else []
         return {name: specs[name] for first in firsts for name in fallback_chain(first, specs)}
 
+    def require_keys(self) -> None:
+        """Raises UsageError unless the key of every model in use is set."""
+        for spec in self.models_in_use().values():
+            spec.api_key()
+
+    def judge_calls_per_case(self) -> int:
+        return sum(judge.calls_per_case() for judge in self.judges.values())
+
     def depends_on(self, judge: str) -> set[str]:
         return {split_reference(reference)[0] for reference in self.judges[judge].when}
 
